@@ -1,0 +1,3 @@
+from dfkeras.cli import main
+
+main()

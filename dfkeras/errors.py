@@ -1,0 +1,31 @@
+"""Errors that the user can put right, and help with wording them."""
+
+import difflib
+import importlib
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+
+
+class DFKerasError(ValueError):
+    """A problem with the user's input or machine. The command line shows it without a traceback."""
+
+
+def suggest(word: object, choices: Iterable[object]) -> str:
+    """Name the choice nearest to a wrong word, or list them all if none is near."""
+    names = [str(choice) for choice in choices]
+    nearest = difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.5)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {abridge(names, 30)}."
+
+
+def abridge(names: Sequence[str], most: int = 10) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise DFKerasError(
+            f"This needs {error.name}. In the dfkeras folder, run: pip install '.[{extra}]'"
+        ) from error
