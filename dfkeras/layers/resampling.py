@@ -1,0 +1,43 @@
+"""Halving and doubling the size of a map."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from dfkeras.layers.convolution import Shape, serializable
+from dfkeras.ops import Tensor, depth_to_space
+
+
+@serializable
+class DepthToSpace(keras.Layer):
+    """(N, H, W, 4C) to (N, 2H, 2W, C)."""
+
+    def call(self, x: Tensor) -> Tensor:
+        return depth_to_space(x)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        batch, height, width, channels = input_shape
+        return (batch, 2 * height, 2 * width, channels // 4)
+
+
+@serializable
+class BlurPool(keras.Layer):
+    """Halves a map through a binomial filter of `size` taps (Zhang, arXiv:1904.11486)."""
+
+    def __init__(self, size: int = 3, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.size = size
+
+    def call(self, x: Tensor) -> Tensor:
+        taps = np.array([math.comb(self.size - 1, index) for index in range(self.size)], "float32")
+        kernel = np.tile((np.outer(taps, taps) / taps.sum() ** 2)[..., None, None], (1, 1, x.shape[-1], 1))
+        margin = ((self.size - 1) // 2, self.size // 2)
+        padded = ops.pad(x, ((0, 0), margin, margin, (0, 0)))
+        return ops.depthwise_conv(padded, ops.cast(kernel, x.dtype), strides=2, data_format="channels_last")
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        sides = [side and (side + 1) // 2 for side in input_shape[1:3]]
+        return (input_shape[0], *sides, input_shape[3])
