@@ -1,0 +1,7 @@
+"""The base model with the one training step, and the devices that it runs on."""
+
+from dfkeras.training.devices import make_strategy
+from dfkeras.training.model import Batch, Model, Terms
+from dfkeras.training.step import Noise
+
+__all__ = ["Batch", "Model", "Noise", "Terms", "make_strategy"]

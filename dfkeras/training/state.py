@@ -1,0 +1,58 @@
+"""Lasting names for everything that a checkpoint holds.
+
+weights/<network>/<layer>/<variable>
+optimizers/<objective>/<optimizer class>/<variable>
+"""
+
+import re
+from collections.abc import Iterator
+
+import keras
+
+from dfkeras.optimizers import unwrap
+from dfkeras.optimizers.wrappers import own_variables
+
+
+def name_weights(layer: keras.Layer, prefix: str) -> Iterator[tuple[str, keras.Variable]]:
+    """Paths that do not depend on what else this process has built, as Keras' numbered names do."""
+    for variable in (*layer._trainable_variables, *layer._non_trainable_variables):
+        yield f"{prefix}/{re.sub(r'^variable_[0-9]+$', 'variable', variable.name)}", variable
+    children = [
+        child for child in layer._flatten_layers(include_self=False, recursive=False) if child.weights
+    ]
+    for position, child in enumerate(children):
+        kind = type(child).__name__.lower()
+        automatic = re.fullmatch(rf"{re.escape(kind)}\d*", child.name.replace("_", ""))
+        yield from name_weights(child, f"{prefix}/{f'{kind}{position}' if automatic else child.name}")
+
+
+def optimizer_prefix(objective: str, optimizer: keras.Optimizer) -> str:
+    return f"optimizers/{objective}/{type(optimizer).__name__}"
+
+
+def slot_name(weight_path: str, slot: str) -> str:
+    """The name that Keras gives an optimizer's variable for a weight."""
+    return f"{weight_path.replace('/', '_')}_{slot}"
+
+
+def named_state(model: keras.Model) -> dict[str, keras.Variable]:
+    """Every variable of a model and its optimizers. Those of a plain Keras model go by position."""
+    optimizer = getattr(model, "optimizer", None)
+    if not hasattr(model, "networks"):
+        if optimizer is not None and not optimizer.built:
+            with model.distribute_strategy.scope():
+                optimizer.build(model.trainable_variables)
+        groups = {"weights": [*model.weights], "optimizers": optimizer.variables if optimizer else []}
+        groups["seeds"] = [variable for variable in model.variables if "seed_generator" in variable.path]
+        return {f"{group}/{at}": variable for group in groups for at, variable in enumerate(groups[group])}
+    state = {f"weights/{weight.path}": weight for weight in model.weights}
+    for member in optimizer.optimizers if optimizer else []:
+        for stage in unwrap(member):
+            prefix = optimizer_prefix(member.name, stage)
+            state |= {f"{prefix}/{variable.name}": variable for variable in own_variables(stage)}
+    return state
+
+
+def current_step(model: keras.Model) -> int:
+    """Steps taken so far, by a dfkeras model or a plain one."""
+    return int((model.step if hasattr(model, "networks") else model.optimizer.iterations).numpy())

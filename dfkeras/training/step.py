@@ -1,0 +1,109 @@
+"""One training step on one replica: gradients, their sum over replicas, the update."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import keras
+import tensorflow as tf
+
+from dfkeras.errors import DFKerasError
+from dfkeras.ops import Tensor, cpu_kernels, keyed_uniform
+from dfkeras.optimizers.replicas import own_copies, sum_over_replicas
+from dfkeras.optimizers.wrappers import global_norm
+
+if TYPE_CHECKING:
+    from dfkeras.training.model import Batch, Model
+
+# Below this many weights, compiling the update takes longer than a short run saves by it.
+_FUSED_UPDATE_WEIGHTS = 1_000_000
+
+
+class Noise:
+    """Random numbers that depend only on the seed, the step and a sample's place in the whole batch."""
+
+    def __init__(self, seed: int, step: Tensor, samples: Tensor) -> None:
+        self._keys, self._samples, self._draws = (seed, step), samples, itertools.count()
+
+    def uniform(self, *shape: int) -> Tensor:
+        """New values in [0, 1), shaped (samples, *shape)."""
+        size = math.prod(shape)
+        positions = self._samples[:, None] * size + tf.range(size)
+        return tf.reshape(keyed_uniform(positions, *self._keys, next(self._draws)), (-1, *shape))
+
+    def normal(self, *shape: int) -> Tensor:
+        return tf.math.ndtri(tf.maximum(self.uniform(*shape), 2.0**-25))
+
+
+def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
+    """Update the model, and return this replica's mean of each loss term."""
+    replica = tf.distribute.get_replica_context()
+    size = tf.nest.flatten(batch)[0].shape[0]
+    if size % model.accumulate:
+        raise DFKerasError(
+            f"accumulate is {model.accumulate}, which does not divide a device's {size} samples."
+        )
+    samples = tf.cast(replica.replica_id_in_sync_group, "int32") * size + tf.range(size)
+    weights = model.trained_weights()
+    scale = 1 if model.sums_over_batch else 1 / (size * replica.num_replicas_in_sync)
+
+    def differentiate(batch: "Batch", samples: Tensor) -> tuple[dict[str, Tensor], dict[str, list[Tensor]]]:
+        with tf.GradientTape(persistent=len(weights) > 1) as tape, cpu_kernels(not model.on_gpu):
+            terms = model.loss_terms(batch, Noise(model.seed, model.step, samples))
+            sums = {name: {key: tf.reduce_sum(terms[name][key]) for key in terms[name]} for name in terms}
+            totals = {name: sum(sums[name].values()) for name in sums}
+            scaled = {name: model.optimizer[name].scale_loss(totals[name] * scale) for name in weights}
+        logs = {"loss": totals[model.optimizer.optimizers[0].name]}
+        logs |= {key: value for group in sums.values() for key, value in group.items()}
+        gradients = {
+            name: tape.gradient(scaled[name], [w.value for w in weights[name]], unconnected_gradients="zero")
+            for name in weights
+        }
+        return {key: value / size for key, value in logs.items()}, gradients
+
+    if model.fuse_networks:
+        differentiate = tf.function(differentiate, jit_compile=True, autograph=False)
+    logs, gradients = _sum_over_slices(differentiate, model.accumulate, batch, samples)
+
+    # One all-reduce, outside XLA. After it every replica reaches the same verdict on finiteness.
+    gradients = tf.nest.pack_sequence_as(gradients, sum_over_replicas(tf.nest.flatten(gradients)))
+    finite = tf.math.is_finite(global_norm(tf.nest.flatten(gradients)))
+    for name in weights:
+        _update(model, model.optimizer[name], gradients[name], weights[name], finite)
+    model.step.assign_add(1)
+    return logs | {"skipped": 1 - tf.cast(finite, "float32")}
+
+
+def _sum_over_slices(function: Callable[..., Any], slices: int, *inputs: Any) -> Any:
+    """Add up `function` over equal slices of its inputs, holding one slice's activations at a time."""
+    if slices == 1:
+        return function(*inputs)
+    stacked = tf.nest.map_structure(lambda x: tf.reshape(x, (slices, -1, *x.shape[1:])), inputs)
+
+    def on_slice(index: Tensor) -> Any:
+        return function(*tf.nest.map_structure(lambda x: x[index], stacked))
+
+    def add_slice(index: Tensor, total: Any) -> tuple[Tensor, Any]:
+        return index + 1, tf.nest.map_structure(tf.add, total, on_slice(index))
+
+    first = on_slice(0)
+    with tf.control_dependencies(tf.nest.flatten(first)):
+        start = tf.identity(1)
+    return tf.while_loop(lambda index, _: index < slices, add_slice, (start, first), parallel_iterations=1)[1]
+
+
+def _update(
+    model: "Model", optimizer: keras.Optimizer, gradients: list[Tensor], weights: list[Any], finite: Tensor
+) -> None:
+    def apply(gradients: list[Tensor]) -> None:
+        with own_copies():
+            optimizer.apply(gradients, weights)
+
+    large = sum(math.prod(weight.shape) for weight in weights) >= _FUSED_UPDATE_WEIGHTS
+    if model.fuse_networks or (large and not model.run_eagerly):
+        apply = tf.function(apply, jit_compile=True, autograph=False)
+    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+        apply(gradients)  # it skips by itself, and must see an overflow to lower its scale
+    else:
+        tf.cond(finite, lambda: apply(gradients), lambda: None)
