@@ -1,0 +1,25 @@
+"""The user's own albumentations transforms."""
+
+import threading
+
+import numpy as np
+
+from dfkeras.settings.data import Augmentation, make_transforms
+
+
+class Augmenter:
+    """Applies transforms to a uint8 picture, with randomness from the caller's generator alone."""
+
+    def __init__(self, entries: list[Augmentation]) -> None:
+        self.entries = entries
+        self._own = threading.local()  # a pipeline holds its generator, so threads cannot share one
+
+    def __call__(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if not self.entries:
+            return image
+        if not hasattr(self._own, "pipeline"):
+            import albumentations
+
+            self._own.pipeline = albumentations.Compose(make_transforms(self.entries))
+        self._own.pipeline.set_random_seed(int(rng.integers(2**31)))
+        return np.asarray(self._own.pipeline(image=image.copy())["image"])
