@@ -1,0 +1,1 @@
+"""The families that tell face from everything else."""

@@ -1,0 +1,91 @@
+"""XSeg and FANSeg."""
+
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from dfkeras import losses
+from dfkeras.data import SegmentationSamples
+from dfkeras.layers.convolution import serializable
+from dfkeras.models.batching import map_pictures
+from dfkeras.models.segmentation import networks
+from dfkeras.models.segmentation.vgg import load_vgg
+from dfkeras.models.swap.reconstruction import dssim_windows
+from dfkeras.ops import Tensor
+from dfkeras.settings.data import SegmentationDataSettings
+from dfkeras.settings.segmentation import FANSegSettings, XSegSettings
+from dfkeras.training import Batch, Model, Noise, Terms
+
+
+class Segmenter(Model):
+    """Learns which pixels are face, from labelled pictures."""
+
+    sums_over_batch = True
+
+    def call(self, images: Tensor) -> Tensor:
+        return ops.sigmoid(self.unet(images))
+
+    def segment(self, images: Any) -> np.ndarray:
+        """The probability of face, (N, R, R, 1), for RGB pictures: uint8 or float in [0, 1]."""
+        return np.asarray(map_pictures(self, self.call, images))
+
+    def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
+        logits = self.unet(batch["input"])
+        found, true = ops.cast(logits > 0, "float32"), batch["mask"]
+        shared, either = (
+            ops.sum(combine(found, true), axis=(1, 2, 3)) for combine in (ops.minimum, ops.maximum)
+        )
+        return {
+            "main": {"cross_entropy": losses.sigmoid_cross_entropy(true, logits)},
+            "scores": {"iou": ops.where(either > 0, shared / ops.maximum(either, 1), 1.0)},
+        }
+
+    def held_out_terms(self, batch: Batch, noise: Noise) -> Terms:
+        terms = self.loss_terms(batch, noise)
+        return {"loss": sum(terms["main"].values())} | terms.get("scores", {})
+
+    def pictures(self, batch: Batch, noise: Noise) -> dict[str, Tensor]:
+        picture, mask = batch["input"], self.call(batch["input"])
+        return {"picture": picture, "label": batch["mask"], "predicted": mask, "cut out": picture * mask}
+
+    def samples(self, data: SegmentationDataSettings, seed: int) -> SegmentationSamples:
+        return SegmentationSamples(
+            data, self.settings, seed, unlabelled=getattr(self.settings, "pretrain", False)
+        )
+
+
+@serializable
+class XSeg(Segmenter):
+    """DeepFaceLab's segmenter. The arguments are the keys of `XSegSettings`."""
+
+    Settings = XSegSettings
+
+    def make_networks(self) -> None:
+        self.unet = networks.xseg(
+            self.settings.resolution, self.settings.width, not self.settings.pretrain, "unet"
+        )
+
+    def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
+        if not self.settings.pretrain:
+            return super().loss_terms(batch, noise)
+        grey = ops.sum(batch["input"] * np.float32([0.299, 0.587, 0.114]), axis=-1, keepdims=True)
+        drawn = self.call(batch["input"])
+        dssim = sum(
+            5 * losses.dssim(grey, drawn, window) for window in dssim_windows(self.settings.resolution)
+        )
+        return {"main": {"dssim": dssim, "mse": 10 * losses.mse(grey, drawn)}}
+
+
+@serializable
+class FANSeg(Segmenter):
+    """TernausNet, DeepFaceLab's earlier segmenter. The arguments are the keys of `FANSegSettings`."""
+
+    Settings = FANSegSettings
+
+    def make_networks(self) -> None:
+        self.unet = networks.ternaus(self.settings.resolution, self.settings.width, "unet")
+
+    def load_first_weights(self) -> None:
+        if self.settings.pretrained_encoder:
+            load_vgg(self.unet, self.settings.pretrained_encoder)

@@ -1,0 +1,1 @@
+"""The families that swap one face for another."""

@@ -1,0 +1,140 @@
+"""What the swap families share: the losses, the discriminator, the preview and `swap`."""
+
+import dataclasses
+from typing import Any, ClassVar, NamedTuple
+
+import keras
+from keras import ops
+
+from dfkeras import losses
+from dfkeras.data import PairSamples
+from dfkeras.layers import unet_discriminator
+from dfkeras.models.batching import map_pictures
+from dfkeras.models.swap.reconstruction import Reconstruction, blur_outside
+from dfkeras.ops import Tensor
+from dfkeras.settings.data import PairDataSettings
+from dfkeras.training import Batch, Model, Noise, Terms
+
+SIDES = ("src", "dst")
+Decoded = tuple[Tensor, Tensor]
+"""A face and its mask."""
+
+
+class Swap(NamedTuple):
+    """The src person in the dst picture's pose, with that face's mask and the mask of dst's own."""
+
+    face: Tensor
+    src_mask: Tensor
+    dst_mask: Tensor
+
+
+class SwapModel(Model):
+    """Learns to rebuild two people from a shared code, so that one can be decoded as the other."""
+
+    sums_over_batch = True
+    pictures_per_sample = 2
+    two_dssim_windows: ClassVar[bool] = False
+
+    def rebuild(self, inputs: dict[str, Tensor], noise: Noise) -> dict[str, Decoded]:
+        """Decode each side that is given as its own person."""
+        raise NotImplementedError
+
+    def call(self, dst: Tensor) -> Swap:
+        raise NotImplementedError
+
+    def swap(self, images: Any) -> Swap:
+        """Swap aligned dst faces: (N, R, R, 3) or (R, R, 3), RGB, uint8 or float in [0, 1]."""
+        return map_pictures(self, self.call, images)
+
+    def make_discriminator(self) -> None:
+        settings = self.settings.in_effect()
+        if settings.gan_power:
+            shape = (settings.resolution, settings.resolution, 3)
+            self.gan = unet_discriminator(shape, settings.gan_strides, settings.gan_dims, name="gan")
+
+    def objectives(self) -> dict[str, list[keras.Layer]]:
+        judges = {name: [net] for name, net in self.networks.items() if name in ("true_face", "gan")}
+        return {"generator": [net for name, net in self.networks.items() if name not in judges], **judges}
+
+    def restarted_networks(self, previous: dict[str, Any]) -> list[str]:
+        old, new = self.Settings.model_validate(previous), self.settings
+        judged_differently = (old.gan_strides, old.gan_dims) != (new.gan_strides, new.gan_dims)  # type: ignore[attr-defined]
+        inters = [name for name in self.networks if name.startswith("inter")]
+        return ["gan"] * judged_differently + inters * (previous["pretrain"] and not new.pretrain)
+
+    def compare(self, batch: Batch, decoded: dict[str, Decoded]) -> dict[str, Reconstruction]:
+        """Set each side's result beside its target, as the settings have that treated."""
+        sides = {side: _beside_target(batch, side, decoded[side]) for side in decoded}
+        return {
+            name: dataclasses.replace(
+                side,
+                masked=self.settings.masked_training,
+                target=blur_outside(side.target, side.target_mask)
+                if self.settings.blur_out_mask
+                else side.target,
+            )
+            for name, side in sides.items()
+        }
+
+    def reconstruction_terms(self, sides: dict[str, Reconstruction]) -> dict[str, Terms]:
+        terms = {
+            name: side.terms(self.two_dssim_windows, self.settings.eyes_mouth_prio)
+            for name, side in sides.items()
+        }
+        return {
+            "generator": {f"{name}_{key}": value for name in terms for key, value in terms[name].items()},
+            "subtotals": {f"{name}_loss": sum(terms[name].values()) for name in terms},
+        }
+
+    def add_gan_terms(self, terms: dict[str, Terms], judged: list[Reconstruction]) -> None:
+        """One pass of the generator serves both players. `judged` starts with src."""
+        fakes = [self.gan(side.compared[1]) for side in judged]
+        reals = [self.gan(side.compared[0]) for side in judged]
+        terms["generator"]["gan"] = self.settings.gan_power * losses.generator_loss(fakes)
+        terms["gan"] = {"gan_discriminator": losses.discriminator_loss(reals, fakes) / (2 * len(judged) ** 2)}
+        if self.settings.masked_training:  # nothing else holds the unmasked part against the discriminator
+            smoothness = 1e-6 * losses.total_variation(judged[0].face)
+            terms["generator"]["gan_background"] = smoothness + 0.02 * judged[0].background_error()
+
+    def held_out_terms(self, batch: Batch, noise: Noise) -> Terms:
+        """DeepFaceLab's plain loss whatever the options, on the sides that the batch holds."""
+        decoded = self.rebuild(inputs_of(batch), noise)
+        sides = [_beside_target(batch, side, decoded[side]) for side in decoded]
+        return {"loss": sum(sum(side.terms().values()) for side in sides)}
+
+    def pictures(self, batch: Batch, noise: Noise) -> dict[str, Tensor]:
+        src, dst = batch["src_target"], batch["dst_target"]
+        rebuilt, swap = self.rebuild({"src": src, "dst": dst}, noise), self.call(dst)
+        matte = swap.src_mask * swap.dst_mask
+        return {
+            "src": src,
+            "src rebuilt": rebuilt["src"][0],
+            "dst": dst,
+            "dst rebuilt": rebuilt["dst"][0],
+            "swap": swap.face,
+            "merged": swap.face * matte + dst * (1 - matte),
+            "masks": ops.concatenate([swap.src_mask, matte, swap.dst_mask], axis=-1),
+        }
+
+    def samples(self, data: PairDataSettings, seed: int) -> PairSamples:
+        return PairSamples(data, self.settings.in_effect(), seed)
+
+
+def inputs_of(batch: Batch) -> dict[str, Tensor]:
+    return {side: batch[f"{side}_input"] for side in SIDES if f"{side}_input" in batch}
+
+
+def together(network: Any, inputs: dict[str, Tensor]) -> dict[str, Any]:
+    """Run a network once on the equal batches of several sides: one large product beats two small."""
+    outputs = keras.tree.map_structure(
+        lambda output: tuple(ops.split(output, len(inputs))), network(ops.concatenate(list(inputs.values())))
+    )
+    several = isinstance(outputs, list)
+    return {
+        name: tuple(output[at] for output in outputs) if several else outputs[at]
+        for at, name in enumerate(inputs)
+    }
+
+
+def _beside_target(batch: Batch, side: str, decoded: Decoded) -> Reconstruction:
+    return Reconstruction(*decoded, *(batch[f"{side}_{part}"] for part in ("target", "mask", "eyes_mouth")))
