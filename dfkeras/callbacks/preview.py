@@ -1,0 +1,75 @@
+"""Preview sheets."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from dfkeras.callbacks.base import Logs, StepCallback, surviving_disk_errors
+from dfkeras.errors import DFKerasError
+from dfkeras.files import PathLike
+from dfkeras.media import write_image
+from dfkeras.media.sheets import picture_sheet
+
+_MOST_SHEETS, _ROWS = 60, 4
+
+
+def list_previews(folder: Path) -> dict[int, Path]:
+    return {int(path.stem[5:]): path for path in sorted(folder.glob(f"step-{'[0-9]' * 9}.jpg"))}
+
+
+class Preview(StepCallback):
+    """Writes `step-<number>.jpg` every `every` steps and at the end, thinning out old sheets.
+
+    Args:
+        batch: what to show; by default, the first batch that is trained on.
+        pictures: for a plain Keras model, a function from the model to the sheet's columns:
+            arrays of (N, H, W, 1 or 3) by caption.
+    """
+
+    def __init__(
+        self,
+        folder: PathLike,
+        every: int = 500,
+        batch: Any = None,
+        pictures: Callable[[keras.Model], Mapping[str, Any]] | None = None,
+    ) -> None:
+        super().__init__()
+        self.folder, self.every, self.batch, self.pictures = Path(folder), every, batch, pictures
+        self._written_step = -1
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        if self.pictures is None and not hasattr(self.model, "pictures"):
+            raise DFKerasError("For a plain Keras model, give Preview a `pictures` function.")
+
+    def on_step(self, step: int, logs: Logs) -> None:
+        if self.batch is None and self.pictures is None:
+            self.batch = keras.tree.map_structure(lambda x: x.numpy()[:_ROWS], self.model.last_batch())
+        if step % self.every == 0:
+            self.write()
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        if self._written_step != self.step and (self.pictures or self.batch):
+            self.write()
+
+    def write(self) -> None:
+        model, self._written_step = self.model, self.step
+        if not self.is_chief:
+            return
+        columns = (
+            self.pictures(model) if self.pictures else model.infer(model.pictures, self.batch, noise=True)
+        )
+        if columns:
+            with surviving_disk_errors(self.folder):
+                sheet = picture_sheet({caption: np.asarray(column) for caption, column in columns.items()})
+                write_image(self.folder / f"step-{self.step:09d}.jpg", sheet)
+                self._thin_out()
+
+    def _thin_out(self) -> None:
+        """Drop the sheet whose neighbours are closest for their age, so that early ones last."""
+        sheets = list_previews(self.folder)
+        if len(steps := list(sheets)) > _MOST_SHEETS:
+            gaps = np.divide(np.subtract(steps[2:], steps[:-2]), np.sqrt(steps[1:-1]))
+            sheets[steps[1 + int(gaps.argmin())]].unlink()

@@ -1,0 +1,69 @@
+"""The progress bar."""
+
+import collections
+import datetime
+import time
+from typing import Any
+
+from rich.progress import BarColumn, TextColumn
+from rich.progress import Progress as Bar
+
+from dfkeras.callbacks.base import Logs, StepCallback, log
+from dfkeras.progress import console
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Progress(StepCallback):
+    """Shows losses, pictures a second, the share of time spent waiting for data, and the time left.
+
+    Away from a terminal it logs a line now and then instead.
+    """
+
+    def __init__(self, total_steps: int, images_per_step: int) -> None:
+        super().__init__()
+        self.total_steps, self.images_per_step = total_steps, images_per_step
+        self.speed, self._losses, self._line = "", dict[str, float](), ""
+        self._bar: Any = None
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._marks: collections.deque[tuple[float, float]] = collections.deque(maxlen=100)
+        self._logged_at = 0.0
+        if self.is_chief and console.is_terminal:
+            self._bar = Bar(
+                BarColumn(12), TextColumn("{task.description}", markup=False), console=console, transient=True
+            )
+            self._task = self._bar.add_task(
+                "preparing the first step", total=self.total_steps, completed=self.step
+            )
+            self._bar.start()
+
+    def on_step(self, step: int, logs: Logs) -> None:
+        now = time.monotonic()
+        self._marks.append((now, getattr(self.model, "seconds_waiting_for_data", 0.0)))
+        for name in (name for name in logs if name.endswith("loss")):
+            last = self._losses.get(name, logs[name])
+            self._losses[name] = (
+                logs[name] if name.startswith("val_") or last != last else 0.9 * last + 0.1 * logs[name]
+            )
+        if len(self._marks) > 1:
+            seconds, waited = (new - old for old, new in zip(self._marks[0], self._marks[-1], strict=True))
+            pace = seconds / (len(self._marks) - 1)
+            left = datetime.timedelta(seconds=round(pace * (self.total_steps - step)))
+            self.speed = f"{self.images_per_step / pace:.1f} img/s, wait {waited / seconds:.0%}, {left} left"
+        losses = " ".join(f"{name.removesuffix('_loss')} {value:.3f}" for name, value in self._losses.items())
+        self._line = f"{step}/{self.total_steps} {losses} {self.speed}"
+        if self._bar:
+            self._bar.update(self._task, completed=step, description=self._line)
+        elif self.is_chief and now - self._logged_at > _SECONDS_BETWEEN_LINES:
+            log.info("%s", self._line)
+            self._logged_at, self._line = now, ""
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self.close()
+        if self.is_chief and self._line:
+            log.info("%s", self._line)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()

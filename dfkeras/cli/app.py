@@ -1,0 +1,161 @@
+"""The commands. Each imports what it needs itself, so that `--help` answers at once."""
+
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dfkeras
+from dfkeras.cli import faces
+from dfkeras.cli.common import Overwrite, new_app
+from dfkeras.errors import DFKerasError
+from dfkeras.progress import console
+
+app = new_app("Train face-swap and face-segmentation models, for uses that the people shown have agreed to.")
+app.add_typer(faces.app, name="faces")
+
+Run = Annotated[Path, typer.Argument(help="A run folder.")]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as train.steps=500.")
+]
+
+
+@app.command()
+def fit(
+    config: Annotated[Path, typer.Argument(help="A YAML file, or a run folder.")], overrides: Overrides = None
+) -> None:
+    """Train a model. Run it again to continue."""
+    try:
+        dfkeras.fit(config, *overrides or [])
+    except dfkeras.runs.Interrupted as stop:
+        raise typer.Exit(128 + stop.signal) from None
+
+
+@app.command()
+def evaluate(run: Run, overrides: Overrides = None) -> None:
+    """Print a run's held-out figures, as JSON."""
+    figures = dfkeras.evaluate(run, *overrides or [])
+    print(json.dumps({name: round(value, 5) for name, value in figures.items()}, indent=2))
+
+
+@app.command()
+def predict(
+    run: Run,
+    source: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A faceset, a picture or a folder of pictures.")
+    ],
+    output: Annotated[Path, typer.Argument(help="A folder for the results; for one picture, also a .png.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a segmenter's mask for each picture."""
+    from dfkeras.runs.predicting import predict
+
+    predict(run, source, output, overwrite)
+
+
+@app.command()
+def extract(
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A video, a photo or a folder of photos.")],
+    output: Annotated[Path, typer.Argument(help="A new folder. Run it again to finish an interrupted one.")],
+    face_type: Annotated[
+        str, typer.Option(help="h, mf, f, wf or head. wf serves every model except head.")
+    ] = "wf",
+    size: Annotated[
+        int | None, typer.Option(help="Side in pixels; by default each face's own, 256 to 1024.")
+    ] = None,
+    who: Annotated[
+        str, typer.Option(help="all, main, track numbers such as 0,2, or a photo of the person.")
+    ] = "all",
+    every: Annotated[int, typer.Option(help="Keep one frame in this many.")] = 1,
+) -> None:
+    """Find, track and align faces, as <frame>_<track>.jpg in DeepFaceLab's format."""
+    from dfkeras.config.checking import check
+    from dfkeras.settings.footage import ExtractSettings
+
+    settings = check(ExtractSettings, {"face_type": face_type, "size": size, "who": who, "every": every})
+    console.print(f"{len(dfkeras.faces.extract(source, output, **settings.model_dump()))} faces in {output}")
+
+
+@app.command()
+def merge(
+    run: Run,
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A video, a folder of frames or a photo.")],
+    output: Annotated[Path, typer.Argument(help="A video (.mp4, .mov, .mkv), a picture, or a folder.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as who=1 erode=10 frames=1-50.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Put the swapped face into footage, labelled as altered. `dfkeras init merge` lists the settings."""
+    from dfkeras.config.reading import apply_overrides
+
+    dfkeras.merge.merge(run, source, output, overwrite=overwrite, **apply_overrides({}, overrides or []))
+
+
+@app.command("import")
+def import_(
+    model: Annotated[
+        Path, typer.Argument(help="DeepFaceLab's model folder or, if it holds several, one *_data.dat.")
+    ],
+    run: Annotated[Path, typer.Argument(help="The run folder to make.")],
+    overrides: Overrides = None,
+) -> None:
+    """Make a run from a DeepFaceLab model: SAEHD, AMP, Quick96 or XSeg."""
+    dfkeras.interop.import_model(model, run, *overrides or [])
+
+
+@app.command()
+def export(
+    run: Run,
+    file: Annotated[Path, typer.Argument(help="A .keras, .onnx or .dfm file.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a run's model as one file, checked against the model."""
+    dfkeras.interop.export_model(run, file, overwrite)
+
+
+@app.command()
+def init(
+    family: Annotated[str, typer.Argument(help="saehd, amp, quick96, xseg or fanseg; or merge.")],
+) -> None:
+    """Print a config with every setting explained."""
+    from dfkeras.config.templates import commented_config
+
+    print(commented_config(family), end="")
+
+
+@app.command()
+def doctor() -> None:
+    """Show versions and devices, and run a real operation on each device."""
+    from dfkeras.progress import import_quietly
+
+    findings = list(import_quietly("dfkeras.training.diagnosis").diagnose())
+    for _, finding in findings:
+        print(finding)
+    raise typer.Exit(0 if all(is_well for is_well, _ in findings) else 1)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        is_warning = record.levelno >= logging.WARNING
+        console.print("Warning: " * is_warning + record.getMessage(), style="yellow" if is_warning else None)
+
+
+def main() -> None:
+    log = logging.getLogger("dfkeras")
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="dfkeras")
+    except (DFKerasError, OSError) as error:
+        is_system = isinstance(error, OSError) and error.filename
+        console.print(
+            f"Error: {error.filename}: {error.strerror}." if is_system else f"Error: {error}", style="red"
+        )  # type: ignore[union-attr]
+        if "TF_CONFIG" in os.environ:  # TensorFlow's own shutdown would wait for workers that are gone
+            os._exit(1)
+        sys.exit(1)

@@ -1,0 +1,3 @@
+from dfkeras.cli.common import new_app
+
+app = new_app("x")

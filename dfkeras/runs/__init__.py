@@ -1,0 +1,5 @@
+"""The run folder: training into it, and opening what it holds. TensorFlow loads only once needed."""
+
+from dfkeras.runs.entry import Interrupted, evaluate, fit, load
+
+__all__ = ["Interrupted", "evaluate", "fit", "load"]
