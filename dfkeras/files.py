@@ -53,8 +53,12 @@ def publishing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         if durable:
             flush_to_disk(partial)
         if partial.is_dir() and path.is_dir():
-            path.rmdir()
-        partial.replace(path)
+            for file in [each for each in partial.rglob("*") if each.is_file()]:  # what else it holds stays
+                target = path / file.relative_to(partial)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                file.replace(target)
+        else:
+            partial.replace(path)
         if durable:
             flush_to_disk(path.parent)
     finally:
@@ -65,3 +69,16 @@ def publishing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with publishing(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
+
+
+def refuse_same(source: Path, output: Path) -> None:
+    """Not even `--overwrite` lets a result replace what it is made from."""
+    if (
+        output.exists()
+        and source.exists()
+        and (
+            output.samefile(source)
+            or (source.is_dir() and output.parent.samefile(source) and output.is_file())
+        )
+    ):
+        raise DFKerasError(f"{output} is the input, or part of it. Choose another name for the output.")

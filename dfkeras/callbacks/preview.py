@@ -17,11 +17,11 @@ _MOST_SHEETS, _ROWS = 60, 4
 
 
 def list_previews(folder: Path) -> dict[int, Path]:
-    return {int(path.stem[5:]): path for path in sorted(folder.glob(f"step-{'[0-9]' * 9}.jpg"))}
+    return {int(path.stem[5:]): path for path in sorted(folder.glob(f"step-{'[0-9]' * 9}.png"))}
 
 
 class Preview(StepCallback):
-    """Writes `step-<number>.jpg` every `every` steps and at the end, thinning out old sheets.
+    """Writes `step-<number>.png` every `every` steps and at the end, thinning out old sheets.
 
     Args:
         batch: what to show; by default, the first batch that is trained on.
@@ -64,7 +64,7 @@ class Preview(StepCallback):
         if columns:
             with surviving_disk_errors(self.folder):
                 sheet = picture_sheet({caption: np.asarray(column) for caption, column in columns.items()})
-                write_image(self.folder / f"step-{self.step:09d}.jpg", sheet)
+                write_image(self.folder / f"step-{self.step:09d}.png", sheet)
                 self._thin_out()
 
     def _thin_out(self) -> None:

@@ -23,7 +23,12 @@ _PATH_KEYS = {
     "data.masks",
     "segmenter",
     "alignments",
+    "matte",
+    "patches",
+    "certificate",
+    "private_key",
     "who",
+    "caption",
 }
 
 
@@ -103,8 +108,8 @@ def _read_value(key: str, text: str) -> Any:
     try:
         if key not in _PATH_KEYS:
             return parse_yaml(text)
-        if key == "who":
-            return text.strip("[]")
+        if key in ("who", "caption"):
+            return text.strip("[]") if key == "who" else text
         if key == "data.images" and text.startswith("[") and not Path(text).exists():
             return [locate(str(each), Path.cwd()) for each in parse_yaml(text)]
         return None if text == "null" else locate(text, Path.cwd())

@@ -7,12 +7,18 @@ from dfkeras.config.reading import dump_yaml
 from dfkeras.config.schema import SECTIONS, parse_config
 from dfkeras.errors import DFKerasError, suggest
 from dfkeras.settings.base import Settings
+from dfkeras.settings.footage import MergeSettings
 
 _DRAWN = {"src": "drawn:copper", "dst": "drawn:slate", "images": ["drawn:copper", "drawn:slate"]}
 
 
 def commented_config(family: str) -> str:
     """Every key with its default and meaning. It runs as it stands, on drawn faces."""
+    if family == "merge":
+        defaults = MergeSettings().model_dump(mode="json")
+        return "".join(
+            f"{f'{k}={_inline(v)}':<28} # {_description(MergeSettings, k)}\n" for k, v in defaults.items()
+        )
     if family not in FAMILIES:
         raise DFKerasError(f"{family!r} is not a family. {suggest(family, FAMILIES)}")
     fields = FAMILIES[family].data_settings.model_fields

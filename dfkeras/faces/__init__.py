@@ -2,6 +2,6 @@
 
 from dfkeras.faces.extraction import extract, load_faces
 from dfkeras.faces.face import Face
-from dfkeras.faces.faceset import Faceset, open_faceset
+from dfkeras.faces.faceset import Faceset, open_faceset, write_faceset
 
-__all__ = ["Face", "Faceset", "extract", "load_faces", "open_faceset"]
+__all__ = ["Face", "Faceset", "extract", "load_faces", "open_faceset", "write_faceset"]

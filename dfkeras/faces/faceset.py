@@ -1,7 +1,7 @@
 """Collections of aligned faces, read as they are needed."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,8 @@ from dfkeras.errors import DFKerasError
 from dfkeras.faces.embedding import read_metadata
 from dfkeras.faces.face import Face
 from dfkeras.faces.packs import Entry, read_pak, read_zip
-from dfkeras.files import PathLike
+from dfkeras.files import PathLike, publishing, refuse_existing
 from dfkeras.media.images import list_pictures, report_skipped
-
 
 _PACK_READERS = {".pak": read_pak, ".zip": read_zip}
 
@@ -94,3 +93,19 @@ def _read_folder(folder: Path) -> list[Entry]:
         raise NotAFaceset(f"{folder} does not hold aligned faces. Make some with `dfkeras extract`.")
     report_skipped(folder, problems)
     return entries
+
+
+def write_faceset(faces: Iterable[Face], output: Path, overwrite: bool = False) -> int:
+    """Write a folder of faces, with a folder for each person, and return how many."""
+    refuse_existing(output, overwrite)
+    count = 0
+    with publishing(output) as partial:
+        partial.mkdir()
+        for face in faces:
+            path = partial / (face.person or "") / face.name
+            while path.exists():  # a pack may repeat a name
+                path = path.with_stem(f"{path.stem}+")
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(face.data)
+            count += 1
+    return count

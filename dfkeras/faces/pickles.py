@@ -12,8 +12,6 @@ import numpy as np
 
 from dfkeras.errors import DFKerasError
 
-MAX_PICKLE_BYTES = 8 * 2**30
-
 _FaceType = enum.IntEnum(
     "_FaceType",
     {"HALF": 0, "MID_FULL": 1, "FULL": 2, "FULL_NO_ALIGN": 3, "WHOLE_FACE": 4, "CUSTOM": 5}

@@ -1,4 +1,6 @@
-"""Sharpening and blurring float pictures."""
+"""Sharpening, blurring and captioning float pictures."""
+
+import functools
 
 import cv2
 import numpy as np
@@ -17,3 +19,14 @@ def motion_blur(image: np.ndarray, length: int, degrees: float) -> np.ndarray:
     line[side // 2] = np.clip((length + 1) / 2 - np.abs(np.arange(side) - side // 2), 0, 1)
     kernel = cv2.warpAffine(line, cv2.getRotationMatrix2D((side // 2, side // 2), -degrees, 1), (side, side))
     return cv2.filter2D(image, -1, kernel / kernel.sum())
+
+
+@functools.lru_cache(1)
+def caption_banner(text: str, shape: tuple[int, ...]) -> np.ndarray:
+    """White text on a dark strip as wide as a frame of this shape."""
+    height, width = min(shape[0], max(16, shape[0] // 18)), shape[1]
+    banner, font, size = np.full((height, width, 3), 16, np.uint8), cv2.FontFace("uni"), int(0.65 * height)
+    length = cv2.getTextSize((0, 0), text, (0, 0), font, size)[2]
+    size = max(1, min(size, int(0.95 * size * width / max(length, 1))))
+    cv2.putText(banner, text, (width // 60, (height + 2 * size // 3) // 2), (255, 255, 255), font, size)
+    return banner.astype(np.float32) / 255

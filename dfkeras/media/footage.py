@@ -13,7 +13,6 @@ from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 from dfkeras.errors import DFKerasError
 from dfkeras.media.images import IMAGE_SUFFIXES, MAX_PIXELS, decode_exact, list_pictures, report_skipped
 
-
 # Luma weights of red and blue, by FFmpeg's number for the colour matrix.
 _MATRICES = {
     1: (Colorspace.ITU709, 0.2126, 0.0722),

@@ -3,6 +3,7 @@
 from dfkeras.optimizers.building import build_optimizer
 from dfkeras.optimizers.deepfacelab import AdaBelief, RMSprop
 from dfkeras.optimizers.schedules import Schedule
+from dfkeras.optimizers.spectral import Spectral
 from dfkeras.optimizers.wrappers import (
     GradientClipping,
     LearningRateDropout,
@@ -19,6 +20,7 @@ __all__ = [
     "RMSprop",
     "Schedule",
     "Scheduled",
+    "Spectral",
     "WeightAveraging",
     "Wrapper",
     "build_optimizer",

@@ -6,10 +6,12 @@ import keras
 
 from dfkeras.optimizers.deepfacelab import AdaBelief, RMSprop
 from dfkeras.optimizers.schedules import Schedule
+from dfkeras.optimizers.spectral import Spectral
 from dfkeras.optimizers.wrappers import GradientClipping, LearningRateDropout, Scheduled, WeightAveraging
 from dfkeras.settings.training import OptimizerSettings
 
 _WITH_BETAS: dict[str, Callable[..., keras.Optimizer]] = {
+    "spectral": Spectral,
     "adam": keras.optimizers.Adam,
     "adamw": keras.optimizers.AdamW,
     "adabelief": AdaBelief,

@@ -15,6 +15,7 @@ from keras import ops
 from dfkeras.errors import DFKerasError
 from dfkeras.layers.convolution import serializable
 from dfkeras.ops import Tensor, keyed_uniform
+from dfkeras.optimizers.fusing import fused
 from dfkeras.optimizers.replicas import allow_own_updates, own_copies, sum_over_replicas
 
 Variables = Sequence[keras.Variable]
@@ -153,9 +154,14 @@ class LearningRateDropout(Wrapper):
         before = [tf.identity(variable) for variable in variables]
         self.inner_optimizer.apply(gradients, variables)
         for variable, old in zip(variables, before, strict=True):
-            positions = tf.reshape(tf.range(math.prod(variable.shape)), variable.shape)
-            draws = keyed_uniform(positions, self.seed, step, self._get_variable_index(variable))
-            variable.assign(tf.where(draws < self.rate, old, variable))
+            fused(self._undo_dropped, variable, old, step)
+
+    def _undo_dropped(self, variable: keras.Variable, old: Tensor, step: Tensor) -> None:
+        # Row plus column, since XLA would fold one long range into a constant as large as the weight.
+        columns = variable.shape[-1] if len(variable.shape) else 1
+        positions = tf.range(math.prod(variable.shape) // columns)[:, None] * columns + tf.range(columns)
+        draws = keyed_uniform(positions, self.seed, step, self._get_variable_index(variable))
+        variable.assign(tf.where(tf.reshape(draws, variable.shape) < self.rate, old, variable))
 
 
 @serializable
@@ -184,9 +190,13 @@ class WeightAveraging(Wrapper):
         count = ops.cast(self.count, "float32")
         share = 1 - tf.minimum(count / (count + 9), self.decay)
         # Frozen weights too, so that every average is valid once the count is above zero.
-        for variable, average in zip(self._trainable_variables, self.averages, strict=True):
-            average.assign((1 - share) * average + share * variable)
+        for variable in self._trainable_variables:
+            fused(self._blend_in, variable, share)
         self.count.assign_add(1)
+
+    def _blend_in(self, variable: keras.Variable, share: Tensor) -> None:
+        average = self.averages[self._get_variable_index(variable)]
+        average.assign((1 - share) * average + share * variable)
 
     def averaged(self) -> list[tuple[keras.Variable, keras.Variable]]:
         """Each weight with its average; nothing before the first update."""

@@ -122,8 +122,14 @@ class SwapSettings(SampleSettings, ModelSettings):
     @classmethod
     def recipe(cls, preset: str, optimizer: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if preset != "deepfacelab":
+            ours = (
+                {"name": "spectral", "learning_rate": 5e-4}
+                if optimizer.get("name", "spectral") == "spectral"
+                else {}
+            )
             return {
-                "optimizer": {
+                "optimizer": ours
+                | {
                     "betas": (0.9, 0.99),
                     "warmup_steps": 50,
                     "clip_norm": 1.0,

@@ -57,8 +57,8 @@ class TrainSettings(Settings):
 
 
 class OptimizerSettings(Settings):
-    name: Literal["adam", "adamw", "adabelief", "rmsprop", "lion", "sgd"] = "adam"
-    """adabelief and rmsprop are DeepFaceLab's; the rest are Keras'."""
+    name: Literal["spectral", "adam", "adamw", "adabelief", "rmsprop", "lion", "sgd"] = "adam"
+    """spectral is our own, adabelief and rmsprop are DeepFaceLab's; the rest are Keras'."""
     learning_rate: float = Field(3e-4, gt=0)
     """The peak rate."""
     betas: tuple[Annotated[float, Field(ge=0, lt=1)], Annotated[float, Field(ge=0, lt=1)]] = (0.9, 0.999)

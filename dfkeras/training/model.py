@@ -13,6 +13,7 @@ import tensorflow as tf
 from dfkeras.errors import DFKerasError, suggest
 from dfkeras.ops import Tensor
 from dfkeras.optimizers import WeightAveraging, build_optimizer, unwrap
+from dfkeras.optimizers.fusing import fuse_updates
 from dfkeras.optimizers.replicas import allow_own_updates
 from dfkeras.settings.base import ModelSettings
 from dfkeras.settings.training import OptimizerSettings
@@ -136,7 +137,7 @@ class Model(keras.Model):
         with self.distribute_strategy.scope():
             members = {}
             for name, networks in objectives.items():
-                choice = given.get(name, None if isinstance(optimizer, dict) else _copy_of(optimizer))
+                choice = given.get(name) if name in given or given is optimizer else _copy_of(optimizer)
                 members[name] = self._make_optimizer(choice or default)
                 # Frozen weights get state too, so that it outlasts freezing and thawing.
                 members[name].build(_weights_of(networks, trainable=False))
@@ -149,6 +150,7 @@ class Model(keras.Model):
     def _make_optimizer(self, choice: Any) -> keras.Optimizer:
         is_settings = isinstance(choice, OptimizerSettings)
         optimizer = build_optimizer(choice, self.seed) if is_settings else keras.optimizers.get(choice)
+        fuse_updates(list(unwrap(optimizer))[-1])
         scales_loss = any(isinstance(each, keras.optimizers.LossScaleOptimizer) for each in unwrap(optimizer))
         if scales_loss and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
             raise DFKerasError("LossScaleOptimizer must be outermost. Leave it out: it is added when needed.")

@@ -22,7 +22,7 @@ def name_weights(layer: keras.Layer, prefix: str) -> Iterator[tuple[str, keras.V
     ]
     for position, child in enumerate(children):
         kind = type(child).__name__.lower()
-        automatic = re.fullmatch(rf"{re.escape(kind)}\d*", child.name.replace("_", ""))
+        automatic = re.sub(r"_\d+$|_", "", child.name) == kind
         yield from name_weights(child, f"{prefix}/{f'{kind}{position}' if automatic else child.name}")
 
 

@@ -16,9 +16,6 @@ from dfkeras.optimizers.wrappers import global_norm
 if TYPE_CHECKING:
     from dfkeras.training.model import Batch, Model
 
-# Below this many weights, compiling the update takes longer than a short run saves by it.
-_FUSED_UPDATE_WEIGHTS = 1_000_000
-
 
 class Noise:
     """Random numbers that depend only on the seed, the step and a sample's place in the whole batch."""
@@ -100,8 +97,7 @@ def _update(
         with own_copies():
             optimizer.apply(gradients, weights)
 
-    large = sum(math.prod(weight.shape) for weight in weights) >= _FUSED_UPDATE_WEIGHTS
-    if model.fuse_networks or (large and not model.run_eagerly):
+    if model.fuse_networks:
         apply = tf.function(apply, jit_compile=True, autograph=False)
     if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
         apply(gradients)  # it skips by itself, and must see an overflow to lower its scale

@@ -34,6 +34,7 @@ class SwapModel(Model):
     sums_over_batch = True
     pictures_per_sample = 2
     two_dssim_windows: ClassVar[bool] = False
+    mask_edge_gain: ClassVar[float] = 2
 
     def rebuild(self, inputs: dict[str, Tensor], noise: Noise) -> dict[str, Decoded]:
         """Decode each side that is given as its own person."""
@@ -69,6 +70,7 @@ class SwapModel(Model):
             name: dataclasses.replace(
                 side,
                 masked=self.settings.masked_training,
+                edge_gain=self.mask_edge_gain,
                 target=blur_outside(side.target, side.target_mask)
                 if self.settings.blur_out_mask
                 else side.target,

@@ -35,11 +35,12 @@ class Reconstruction:
     target_mask: Tensor
     eyes_mouth: Tensor
     masked: bool = True
+    edge_gain: float = 2
 
     @functools.cached_property
     def weight(self) -> Tensor:
         """1 on the whole face, fading to 0 just outside it."""
-        return ops.clip(2 * soften(self.target_mask), 0, 1)
+        return ops.clip(self.edge_gain * soften(self.target_mask), 0, 1)
 
     @functools.cached_property
     def compared(self) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,7 @@ from dfkeras import losses
 from dfkeras.layers import code_discriminator
 from dfkeras.layers.convolution import serializable
 from dfkeras.models.swap import networks
-from dfkeras.models.swap.base import Decoded, Swap, SwapModel, inputs_of, together
+from dfkeras.models.swap.base import SIDES, Decoded, Swap, SwapModel, inputs_of, together
 from dfkeras.models.swap.reconstruction import Reconstruction, dssim_windows, soften
 from dfkeras.ops import Tensor
 from dfkeras.settings.swap import Quick96Settings, SAEHDSettings
@@ -117,3 +117,13 @@ class Quick96(SAEHD):
     """SAEHD `df-ud` at 96 pixels, with narrow layers and gentle scaling."""
 
     Settings = Quick96Settings
+    mask_edge_gain = 1
+
+    def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
+        """Every third step learns from undistorted faces."""
+        plain = ops.mod(self.step, 3) == 0
+        inputs = {
+            f"{side}_input": ops.where(plain, batch[f"{side}_target"], batch[f"{side}_input"])
+            for side in SIDES
+        }
+        return super().loss_terms(batch | inputs, noise)

@@ -1,0 +1,106 @@
+"""Writing a run's model as one file, and checking that file before it gets its name."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dfkeras.errors import DFKerasError, import_extra
+from dfkeras.faces.drawn import PEOPLE, draw, look_of
+from dfkeras.files import PathLike, publishing, refuse_existing
+from dfkeras.runs import load
+
+log = logging.getLogger(__name__)
+
+_TOLERANCE = 5e-3  # about one grey level
+_DEEPFACELAB_OUTPUTS = {
+    "dst_mask": "out_face_mask:0",
+    "face": "out_celeb_face:0",
+    "src_mask": "out_celeb_face_mask:0",
+    "mask": "out_mask:0",
+}
+
+
+def export_model(run: PathLike, file: PathLike, overwrite: bool = False) -> None:
+    """By suffix: `.keras`; `.onnx`, in RGB; or `.dfm`, which is ONNX with DeepFaceLab's names and BGR."""
+    file = Path(file).expanduser()
+    suffix = file.suffix.lower()
+    if suffix not in (".keras", ".onnx", ".dfm"):
+        raise DFKerasError(f"{file} should end in .keras, .onnx or .dfm.")
+    refuse_existing(file, overwrite)
+    model = load(run)
+    side = model.settings.resolution
+    inputs = {"images": np.stack([draw(name, look_of(name, 0), side)[0] for name in PEOPLE])}
+    if hasattr(model.settings, "morph_factor"):
+        inputs["morph"] = np.float32([0.65])
+    expected = _by_name(model.infer(model.call, *inputs.values()))
+    with publishing(file) as partial:
+        if suffix == ".keras":
+            results = _write_keras(model, partial, inputs)
+        else:
+            results = _write_onnx(model, partial, inputs, list(expected), suffix == ".dfm")
+        error = np.max([np.abs(results[name] - expected[name]).max() for name in expected])
+        if not error <= _TOLERANCE:
+            raise DFKerasError(f"The export differs from the model by {error:.2g}, so it was not written.")
+    log.info("Wrote %s, which agrees with the model to %.1g", file, error)
+
+
+def _by_name(outputs: Any) -> dict[str, Any]:
+    return dict(outputs._asdict()) if isinstance(outputs, tuple) else {"mask": outputs}  # type: ignore[attr-defined]
+
+
+def _write_keras(model: Any, path: Path, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    import keras
+
+    lower_case = path.with_suffix(".keras")  # Keras insists
+    model.save(lower_case)
+    copy = keras.saving.load_model(lower_case)
+    lower_case.replace(path)
+    return _by_name(copy.infer(copy.call, *inputs.values()))
+
+
+def _write_onnx(
+    model: Any, path: Path, inputs: dict[str, np.ndarray], outputs: list[str], as_deepfacelab: bool
+) -> dict[str, np.ndarray]:
+    import tensorflow as tf
+
+    converter, onnx, runtime = (import_extra(name, "onnx") for name in ("tf2onnx", "onnx", "onnxruntime"))
+    input_names = ["in_face:0", "morph_value:0"][: len(inputs)] if as_deepfacelab else list(inputs)
+    output_names = (
+        {k: v for k, v in _DEEPFACELAB_OUTPUTS.items() if k in outputs}
+        if as_deepfacelab
+        else {k: k for k in outputs}
+    )
+
+    def reorder(x: Any) -> Any:
+        return x[..., ::-1] if as_deepfacelab and x.shape[-1] == 3 else x
+
+    def compute(*tensors: Any) -> list[Any]:
+        results = _by_name(model.call(*map(reorder, tensors)))
+        return [reorder(results[name]) for name in output_names]
+
+    shapes = [(None, *array.shape[1:]) if name == "images" else array.shape for name, array in inputs.items()]
+    signature = [tf.TensorSpec(shape, "float32", f"input{at}") for at, shape in enumerate(shapes)]
+    graph, _ = converter.convert.from_function(
+        tf.function(compute, autograph=False), signature, opset=12 if "face" in outputs else 13
+    )
+    ends = [*graph.graph.input, *graph.graph.output]
+    renamed = {end.name: name for end, name in zip(ends, [*input_names, *output_names.values()], strict=True)}
+    for end in ends:
+        end.name = renamed[end.name]
+    for node in graph.graph.node:
+        for names in (node.input, node.output):
+            names[:] = [renamed.get(name, name) for name in names]
+    for end, name in zip(graph.graph.output, output_names, strict=True):  # the converter loses these
+        shape = ("batch", *inputs["images"].shape[1:3], 3 if name == "face" else 1)
+        end.CopyFrom(onnx.helper.make_tensor_value_info(end.name, onnx.TensorProto.FLOAT, shape))
+    onnx.helper.set_model_props(graph, {"face_type": model.settings.face_type})
+    path.write_bytes(graph.SerializeToString())
+
+    session = runtime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
+    feed = {
+        name: np.ascontiguousarray(reorder(array))
+        for name, array in zip(input_names, inputs.values(), strict=True)
+    }
+    return dict(zip(output_names, map(reorder, session.run(None, feed)), strict=True))

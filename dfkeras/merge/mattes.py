@@ -1,0 +1,49 @@
+"""From the model's masks to the matte that a face is pasted through."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+import numpy as np
+
+FINER = 4
+"""Mattes are shaped at this multiple of the model's resolution."""
+
+
+def choose_mask(
+    mode: str, swap: Any, hull: Callable[[], np.ndarray], segment: Callable[[str], np.ndarray]
+) -> np.ndarray:
+    src, dst = swap.src_mask[..., 0], swap.dst_mask[..., 0]
+    choices: dict[str, Callable[[], np.ndarray]] = {
+        "full": lambda: np.ones_like(src),
+        "hull": hull,
+        "src": lambda: src,
+        "dst": lambda: dst,
+        "both": lambda: src * dst,
+        "either": lambda: np.minimum(src + dst, 1),
+        "xseg-src": lambda: segment("src"),
+        "xseg-dst": lambda: segment("dst"),
+        "xseg-both": lambda: segment("src") * segment("dst"),
+    }
+    if mode != "all":
+        return choices[mode]()
+    segmented = choices["xseg-both"]()
+    return segmented * cv2.resize(src * dst, segmented.shape, interpolation=cv2.INTER_CUBIC)
+
+
+def without_haze(mask: np.ndarray) -> np.ndarray:
+    """Zero what is below one grey level, so that those pixels stay exactly as they were."""
+    return cv2.threshold(cv2.min(mask, 1.0), 1 / 255, 0, cv2.THRESH_TOZERO)[1]
+
+
+def shape_matte(mask: np.ndarray, resolution: int, erode: int, blur: int) -> np.ndarray:
+    matte = cv2.resize(without_haze(mask), (FINER * resolution,) * 2, interpolation=cv2.INTER_CUBIC)
+    if erode:
+        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (abs(erode),) * 2)
+        matte = (cv2.erode if erode > 0 else cv2.dilate)(
+            matte, disc, borderType=cv2.BORDER_CONSTANT, borderValue=0
+        )
+    if margin := blur // 2:  # so that the blur has faded out by the edge of the square
+        matte[:margin] = matte[-margin:] = matte[:, :margin] = matte[:, -margin:] = 0
+        matte = cv2.GaussianBlur(matte, (blur | 1,) * 2, 0, borderType=cv2.BORDER_CONSTANT)
+    return np.clip(matte, 0, 1, out=matte)
