@@ -53,8 +53,7 @@ def _is_whole(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
             return (
-                archive.testzip() is None
-                and json.loads(archive.read(_NOTES))["arrays"] == len(archive.infolist()) - 1
+                archive.testzip() is None and json.loads(archive.read(_NOTES))["arrays"] == len(archive.infolist()) - 1
             )
     except PermissionError:
         raise

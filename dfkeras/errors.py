@@ -26,6 +26,4 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise DFKerasError(
-            f"This needs {error.name}. In the dfkeras folder, run: pip install '.[{extra}]'"
-        ) from error
+        raise DFKerasError(f"This needs {error.name}. In the dfkeras folder, run: pip install '.[{extra}]'") from error

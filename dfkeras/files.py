@@ -76,9 +76,6 @@ def refuse_same(source: Path, output: Path) -> None:
     if (
         output.exists()
         and source.exists()
-        and (
-            output.samefile(source)
-            or (source.is_dir() and output.parent.samefile(source) and output.is_file())
-        )
+        and (output.samefile(source) or (source.is_dir() and output.parent.samefile(source) and output.is_file()))
     ):
         raise DFKerasError(f"{output} is the input, or part of it. Choose another name for the output.")

@@ -12,6 +12,8 @@ from dfkeras.progress import import_quietly
 
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
+# The models are tiny and the tests run side by side, so more threads only get in each other's way.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 import_quietly("dfkeras.training.devices").split_processor(2)
 REAL_CACHE = cache_folder()
 
@@ -60,5 +62,5 @@ def swap_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def segmenter_run(tmp_path_factory):
     run = tmp_path_factory.mktemp("runs") / "segmenter"
-    dfkeras.fit(tiny_config(run, "fanseg", steps=2))
+    dfkeras.fit(tiny_config(run, "fanseg", steps=2), "optimizer.name=sgd")
     return run

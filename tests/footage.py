@@ -17,17 +17,13 @@ def scene(*faces, size=(320, 240)):
     frame = np.full((size[1], size[0], 3), 0.75, np.float32)
     for name, left, top, side in faces:
         matrix = np.array([[1, 0, left], [0, 1, top]], float)
-        layer = cv2.warpAffine(
-            np.dstack([draw(name, Look(), side)[0], np.ones((side, side), "float32")]), matrix, size
-        )
+        layer = cv2.warpAffine(np.dstack([draw(name, Look(), side)[0], np.ones((side, side), "float32")]), matrix, size)
         frame = layer[..., :3] + frame * (1 - layer[..., 3:])
     return to_uint8(frame)
 
 
-def write_clip(
-    path, frames, layout="yuv420p", codec="libx264", times=None, rotation=0, sound=False, full_range=False
-):
-    with path.open("wb") as file, av.open(file, "w", "mov") as container:
+def write_clip(path, frames, layout="yuv420p", codec="libx264", times=None, rotation=0, sound=False, full_range=False):
+    with path.open("wb") as file, av.open(file, "w", "matroska" if codec == "ffv1" else "mov") as container:
         stream = container.add_stream(codec, Fraction(30000, 1001), {"qp": "0"} if codec == "libx264" else {})
         stream.height, stream.width = np.rot90(frames[0], -rotation // 90).shape[:2]
         stream.pix_fmt, stream.codec_context.time_base = layout, Fraction(1, 30000)
@@ -36,9 +32,7 @@ def write_clip(
             stream.set_display_rotation(rotation)
         audio = container.add_stream("aac", 8000, layout="mono") if sound else None
         for index, image in enumerate(frames):
-            frame = av.VideoFrame.from_ndarray(
-                np.ascontiguousarray(np.rot90(image, -rotation // 90)), "rgb24"
-            )
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(np.rot90(image, -rotation // 90)), "rgb24")
             frame = frame.reformat(format=layout, dst_colorspace="itu709", dst_color_range=1 + full_range)
             frame.pts, frame.time_base = times[index] if times else 1001 * index, Fraction(1, 30000)
             container.mux(stream.encode(frame))

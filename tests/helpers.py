@@ -26,9 +26,8 @@ def tiny_config(output, family="saehd", **train):
     return {
         "model": {"type": family, **TINY[family]},
         "data": {"images": "drawn:copper"} if family.endswith("seg") else pair,
-        "train": {"steps": 4, "batch_size": 2, "log_every": 2, "precision": "float32", "devices": "cpu"}
-        | train,
-        "optimizer": {"learning_rate": 2e-3, "warmup_steps": 2},
+        "train": {"steps": 4, "batch_size": 2, "log_every": 2, "precision": "float32", "devices": "cpu"} | train,
+        "optimizer": {"learning_rate": 1e-3, "warmup_steps": 2},
         "output": str(output),
     }
 
@@ -53,9 +52,7 @@ def assert_same_state(run, other, tolerance=0.0):
 
 
 def cli(*arguments, **options):
-    return subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
-    )
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
 
 
 def close(actual, expected, tolerance):

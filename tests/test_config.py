@@ -56,7 +56,8 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 @pytest.mark.parametrize(
     ("text", "words"),
     [("", "needs the sections"), (BASE + "output: b", "duplicate"), ("a:\n\tb: 1", "line 2"), (BOMB, "at most"),
-     ("[" * 5000, "not valid"), ('a: "C:\\Users"', "single quotes"), ("a: !!python/name:os.system", "not valid"), ("format: 2", "newer")],
+     ("[" * 5000, "not valid"),
+     ('a: "C:\\Users"', "single quotes"), ("a: !!python/name:os.system", "not valid"), ("format: 2", "newer")],
     ids=range(8),
 )  # fmt: skip
 def test_bad_files(tmp_path, text, words):
@@ -66,7 +67,8 @@ def test_bad_files(tmp_path, text, words):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files_as_people_save_them(tmp_path, encoding):
-    text = "model: {type: SAEHD}\r\ndata:\r\n  src: faces\\Zoë\r\n  dst: 2027\r\noptimizer: {learning_rate: 5e-5}\r\noutput: ~/run\r\n"
+    text = "model: {type: SAEHD}\r\ndata:\r\n  src: faces\\Zoë\r\n  dst: 2027\r\n"
+    text += "optimizer: {learning_rate: 5e-5}\r\noutput: ~/run\r\n"
     config = read(tmp_path, text, encoding=encoding)
     stage = config.stages[0]
     assert (stage.data.src, stage.data.dst) == (str(tmp_path / "faces/Zoë"), str(tmp_path / "2027"))
@@ -75,9 +77,7 @@ def test_files_as_people_save_them(tmp_path, encoding):
 
 @given(
     st.text(max_size=12),
-    st.sampled_from(
-        ["train.steps", "train.devices", "data.src", "stages", "init_from", "model.type", "data.augment"]
-    ),
+    st.sampled_from(["train.steps", "train.devices", "data.src", "stages", "init_from", "model.type", "data.augment"]),
 )
 def test_any_override_parses_or_gives_our_error(text, key):
     try:
@@ -107,10 +107,9 @@ def test_examples_and_templates_are_valid(family, tmp_path):
 
 def test_mistakes_are_found_before_tensorflow_loads(tmp_path):
     read(tmp_path)
-    script = "import sys, dfkeras\ntry: dfkeras.fit('shot.yaml')\nexcept dfkeras.DFKerasError as e: print(e, 'tensorflow' in sys.modules)"
-    printed = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
-    ).stdout
+    script = "import sys, dfkeras\ntry: dfkeras.fit('shot.yaml')\n"
+    script += "except dfkeras.DFKerasError as e: print(e, 'tensorflow' in sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True).stdout
     assert printed == f"data.src: {tmp_path / 'a'} does not exist. False\n"
     failed = cli("fit", tmp_path / "shot.yaml", "train.stpes=[red]")
     assert (failed.returncode, "Traceback" in failed.stderr, "['red']" in failed.stderr) == (1, False, True)

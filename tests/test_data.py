@@ -24,9 +24,7 @@ def test_warps_match_deepfacelab(reference):
     angle, scale, *shift = known["rotation_scale_tx_ty"].tolist()
     close(Warp(64, angle, scale, shift).matrix, known["affine"], 1e-4)
     close(
-        np.clip(Warp(64, angle, scale, shift, flip=True).move(known["image"]), 0, 1),
-        known["target"].clip(0, 1),
-        0.03,
+        np.clip(Warp(64, angle, scale, shift, flip=True).move(known["image"]), 0, 1), known["target"].clip(0, 1), 0.03
     )
     # DeepFaceLab ties the y field to the x field, and is half a pixel off.
     nodes = np.pad(0.24 * known["cell"] * (known["noise1"] + known["noise2"].T), 1)
@@ -88,10 +86,7 @@ def test_uniform_yaw_draws_a_rare_pose_as_often_as_a_common_one(tmp_path):
     write_faceset([common] * 7 + [rare], tmp_path / "set")
     data = PairDataSettings(src=tmp_path / "set", dst=tmp_path / "set")
     side = PairSamples(data, SampleSettings(resolution=32, uniform_yaw=True)).sides["src"]
-    assert np.unique([side.draw(index)[0].sum() for index in range(20)], return_counts=True)[1].tolist() == [
-        10,
-        10,
-    ]
+    assert np.unique([side.draw(index)[0].sum() for index in range(20)], return_counts=True)[1].tolist() == [10, 10]
 
 
 def test_the_cache_stops_growing_and_steps_over_damage(caplog):
@@ -112,14 +107,7 @@ def test_the_cache_stops_growing_and_steps_over_damage(caplog):
 
 def test_segmenters_prefer_polygons_and_read_plain_folders(reference, tmp_path):
     settings = XSegSettings(resolution=64)
-    assert (
-        len(
-            SegmentationSamples(
-                SegmentationDataSettings(images=reference / "faceset/aligned"), settings
-            ).items
-        )
-        == 3
-    )
+    assert len(SegmentationSamples(SegmentationDataSettings(images=reference / "faceset/aligned"), settings).items) == 3
     write_image(tmp_path / "pictures/a.jpg", np.zeros((20, 30, 3), np.uint8))
     write_image(tmp_path / "masks/a.png", np.uint8(np.arange(30) < 15)[None].repeat(20, 0))
     data = SegmentationDataSettings(images=tmp_path / "pictures", masks=tmp_path / "masks")

@@ -24,9 +24,7 @@ def test_a_still_does_not_jitter_and_a_pan_neither_jitters_nor_lags():
     still = [each.sightings[0].landmarks for each in follow([scene(("slate", 60, 30, 160))] * 10)]
     close(np.ptp(still, axis=0), 0, 1e-3)
     pan = follow([scene(("slate", 60 + 0.37 * index, 30, 160)) for index in range(30)])
-    offsets = np.array(
-        [each.sightings[0].landmarks[17:].mean(axis=0) - (0.37 * each.frame.index, 0) for each in pan]
-    )
+    offsets = np.array([each.sightings[0].landmarks[17:].mean(axis=0) - (0.37 * each.frame.index, 0) for each in pan])
     assert np.linalg.norm(offsets - offsets.mean(axis=0), axis=1).max() < 0.3
 
 
@@ -84,9 +82,7 @@ def test_footage_is_extracted_once_until_it_changes(tmp_path, caplog):
     assert len(first) == 2
     assert "Skipped 1" in caplog.text
     written = [path.stat().st_mtime_ns for path in sorted((tmp_path / first.origin).iterdir())]
-    assert [
-        path.stat().st_mtime_ns for path in sorted((tmp_path / load_faces(photos).origin).iterdir())
-    ] == written
+    assert [path.stat().st_mtime_ns for path in sorted((tmp_path / load_faces(photos).origin).iterdir())] == written
     (photos / "a.png").unlink()
     assert len(load_faces(photos)) == 1
     assert sorted(path.name for path in photos.iterdir()) == ["a.jpg", "broken.jpg"]
@@ -96,12 +92,7 @@ def test_bad_inputs_say_what_is_wrong(tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "text.mp4").write_text("hello")
     write_image(tmp_path / "wall/a.png", scene())
-    cases = {
-        "empty": "holds no pictures",
-        "text.mp4": "not a video",
-        "wall": "No face",
-        "gone": "does not exist",
-    }
+    cases = {"empty": "holds no pictures", "text.mp4": "not a video", "wall": "No face", "gone": "does not exist"}
     for name, words in cases.items():
         with pytest.raises(DFKerasError, match=words):
             load_faces(tmp_path / name)

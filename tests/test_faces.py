@@ -25,15 +25,11 @@ POINTS = draw("copper", Look(yaw=0.3))[2]
 
 def test_geometry_matches_deepfacelab(reference):
     known = np.load(reference / "ops/geometry.npz")
-    for index, (points, aligned) in enumerate(
-        zip(known["landmarks"], known["aligned_landmarks"], strict=True)
-    ):
+    for index, (points, aligned) in enumerate(zip(known["landmarks"], known["aligned_landmarks"], strict=True)):
         for kind in geometry.FACE_TYPES:
             if kind.padding is not None:
                 close(geometry.alignment(points, kind.name, 256), known[f"mat_{kind.name}"][index], 1e-3)
-        close(
-            geometry.alignment(points, "wf", 128, 1.2), known["mat_whole_face_size128_scale1.2"][index], 1e-3
-        )
+        close(geometry.alignment(points, "wf", 128, 1.2), known["mat_whole_face_size128_scale1.2"][index], 1e-3)
         close(masks.hull_mask(aligned, (256, 256)), known["hull"][index], 0)
         close(masks.hull_mask(aligned, (256, 256), 1.5), known["hull_expand1.5"][index], 0)
         close(masks.feature_mask(aligned, (256, 256), masks.EYES), known["eyes"][index], 1e-5)
@@ -43,24 +39,16 @@ def test_geometry_matches_deepfacelab(reference):
 
 @given(st.floats(-3, 3), st.floats(0.2, 8), st.floats(-500, 500), st.sampled_from(["h", "f", "wf", "head"]))
 def test_alignment_does_not_depend_on_where_the_face_is(angle, scale, shift, face_type):
-    moved = (
-        scale * POINTS @ np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]) + shift
-    )
+    moved = scale * POINTS @ np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]) + shift
     close(
-        *(
-            geometry.transform_points(geometry.alignment(each, face_type, 256), each)
-            for each in (POINTS, moved)
-        ),
-        1e-6,
+        *(geometry.transform_points(geometry.alignment(each, face_type, 256), each) for each in (POINTS, moved)), 1e-6
     )
 
 
 @given(st.floats(0.15, 2))
 def test_a_crop_puts_points_where_its_matrix_says(zoom):
     ramp = np.tile(np.arange(400, dtype="float32"), (400, 1))
-    close(
-        geometry.crop(ramp, np.array([[zoom, 0, -3], [0, zoom, -3]]), 32)[16].mean(), (15.5 + 3) / zoom, 0.05
-    )
+    close(geometry.crop(ramp, np.array([[zoom, 0, -3], [0, zoom, -3]]), 32)[16].mean(), (15.5 + 3) / zoom, 0.05)
 
 
 def test_colour_transfers_match_deepfacelab(reference):
@@ -92,23 +80,11 @@ def test_reference_facesets_read_exactly(reference, place):
     faces = open_faceset(reference / "faceset" / place)
     assert len(faces) == {"mve_zip": 3, "legacy_png": 1}.get(place, len(known["filename"]))
     for at, face in enumerate(faces):
-        for name in (
-            "landmarks",
-            "source_landmarks",
-            "source_rect",
-            "image_to_face_mat",
-            "eyebrows_expand_mod",
-        ):
+        for name in ("landmarks", "source_landmarks", "source_rect", "image_to_face_mat", "eyebrows_expand_mod"):
             close(getattr(face, name), known[name][at], 0)
-        assert (face.face_type, face.source_filename) == (
-            known["face_type"][at],
-            known["source_filename"][at],
-        )
+        assert (face.face_type, face.source_filename) == (known["face_type"][at], known["source_filename"][at])
         assert (face.person or "", face.image.shape) == (known["person_name"][at], tuple(known["shape"][at]))
-        assert (len(face.polygons), face.xseg_mask is not None) == (
-            known["n_polys"][at],
-            known["has_xseg_mask"][at],
-        )
+        assert (len(face.polygons), face.xseg_mask is not None) == (known["n_polys"][at], known["has_xseg_mask"][at])
         close(face.pose, known["pitch_yaw_roll"][at], 1e-3)
         if place != "legacy_png":
             assert (face.name, hashlib.sha256(face.data).hexdigest()) == (
@@ -122,15 +98,11 @@ def test_reference_facesets_read_exactly(reference, place):
 
 
 def test_pack_and_unpack_change_no_byte(tmp_path):
-    faces = [
-        Face(face.data, "same.jpg", f"person {at}") for at, face in enumerate(drawn_faceset("slate", 64)[:3])
-    ]
+    faces = [Face(face.data, "same.jpg", f"person {at}") for at, face in enumerate(drawn_faceset("slate", 64)[:3])]
     write_faceset(faces, tmp_path / "loose")
     assert cli("faces", "pack", tmp_path / "loose", tmp_path / "set.pak").returncode == 0
     assert cli("faces", "unpack", tmp_path / "set.pak", tmp_path / "again").returncode == 0
-    assert [(x.person, x.data) for x in open_faceset(tmp_path / "again")] == [
-        (x.person, x.data) for x in faces
-    ]
+    assert [(x.person, x.data) for x in open_faceset(tmp_path / "again")] == [(x.person, x.data) for x in faces]
     assert "already exists" in cli("faces", "unpack", tmp_path / "set.pak", tmp_path / "again").stderr
 
 
@@ -144,9 +116,7 @@ def test_resizing_moves_points_and_masks_with_the_picture():
     face = drawn_faceset("copper", 128)[0]
     smaller = face.resized(96, "f")
     close(
-        smaller.landmarks,
-        geometry.transform_points(geometry.alignment(face.landmarks, "f", 96), face.landmarks),
-        1e-6,
+        smaller.landmarks, geometry.transform_points(geometry.alignment(face.landmarks, "f", 96), face.landmarks), 1e-6
     )
     assert np.abs(smaller.mask - face.reframe(face.mask, "f", 96)).mean() < 0.01
     masked = face.with_mask(np.zeros((8, 8), "float32"))
@@ -232,22 +202,13 @@ def test_exif_rotation(tmp_path, orientation, suffix):
     exif[274] = orientation
     picture.save(tmp_path / f"a.{suffix}", exif=exif, lossless=True)
     close(
-        read_image(tmp_path / f"a.{suffix}"),
-        np.array(ImageOps.exif_transpose(Image.open(tmp_path / f"a.{suffix}"))),
-        0,
+        read_image(tmp_path / f"a.{suffix}"), np.array(ImageOps.exif_transpose(Image.open(tmp_path / f"a.{suffix}"))), 0
     )
 
 
 @pytest.mark.parametrize(
     ("mode", "name"),
-    [
-        ("L", "a.png"),
-        ("LA", "a.png"),
-        ("RGBA", "ä [1] %d.PNG"),
-        ("CMYK", "a.jpg"),
-        ("CMYK", "a.tif"),
-        ("P", "a.png"),
-    ],
+    [("L", "a.png"), ("LA", "a.png"), ("RGBA", "ä [1] %d.PNG"), ("CMYK", "a.jpg"), ("CMYK", "a.tif"), ("P", "a.png")],
 )
 def test_picture_modes(tmp_path, mode, name):
     picture = Image.fromarray(to_uint8(draw("copper", Look())[0])).convert(mode)

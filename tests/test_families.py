@@ -12,6 +12,9 @@ from dfkeras.config.families import FAMILIES, model_class
 from dfkeras.training import make_strategy
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
+every_family_when_slow = pytest.mark.parametrize(
+    "family", [name if name in ("saehd", "amp") else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES]
+)
 
 
 def build(family, precision="float32", **settings):
@@ -26,14 +29,15 @@ def flat(model):
 def clipped_dropout():
     """SGD, since an adaptive optimizer would magnify rounding in gradients near zero."""
     optimizers = dfkeras.optimizers
-    return optimizers.GradientClipping(
-        optimizers.LearningRateDropout(keras.optimizers.SGD(0.1, 0.9), 0.5), 1.0
-    )
+    return optimizers.GradientClipping(optimizers.LearningRateDropout(keras.optimizers.SGD(0.1, 0.9), 0.5), 1.0)
 
 
 @every_family
 def test_learns_and_resuming_equals_never_stopping(family, tmp_path):
-    options = ("optimizer.lr_dropout=0.3", "train.validate_every=4", "train.log_every=4")
+    options = ["train.validate_every=4", "train.log_every=4", "train.collapse_guard=false"]
+    # Tracing an optimizer takes most of this test's time, and one family is enough to try the dearest.
+    plain = ["optimizer.name=sgd", "optimizer.learning_rate=0.1", "optimizer.average_decay=0"]
+    options += ["optimizer.lr_dropout=0.3"] if family == "saehd" else plain
     dfkeras.fit(tiny_config(tmp_path / "whole", family, steps=24), *options)
     stop = dfkeras.callbacks.Stop(10)
     dfkeras.fit(tiny_config(tmp_path / "parts", family, steps=24), *options, callbacks=[stop])
@@ -48,7 +52,7 @@ def test_learns_and_resuming_equals_never_stopping(family, tmp_path):
     close(score(model, held_out)["loss"], float(logged[-1]["val_loss"]), 1e-4)
 
 
-@every_family
+@every_family_when_slow
 def test_two_replicas_equal_one(family):
     settings = {"gan_power": 0.1, "gan_dims": 2} if family in ("saehd", "amp") else {}
     with make_strategy(["cpu:0", "cpu:1"]).scope():
@@ -63,11 +67,11 @@ def test_two_replicas_equal_one(family):
         close(*weight.value.values, 0)
 
 
-@every_family
+@every_family_when_slow
 def test_mixed_precision_stays_finite(family):
     model, samples = build(family, "mixed_bfloat16")
     start = flat(model)
-    model.compile()
+    model.compile(keras.optimizers.SGD(0.1))
     logs = model.fit(samples.dataset(2), steps_per_epoch=2, verbose=0).history
     assert np.isfinite(logs["loss"]).all()
     assert logs["skipped"] == [0]
@@ -122,9 +126,7 @@ def test_a_script_with_stock_callbacks(tmp_path):
         stock.ModelCheckpoint(tmp_path / "model.keras"),
         dfkeras.callbacks.Preview(tmp_path / "previews"),
     ]
-    history = model.fit(
-        batches, steps_per_epoch=3, epochs=2, validation_data=batches.take(1), callbacks=callbacks
-    )
+    history = model.fit(batches, steps_per_epoch=3, epochs=2, validation_data=batches.take(1), callbacks=callbacks)
     assert {"loss", "src_dssim", "gan_discriminator", "val_loss"} <= set(history.history)
     close([member.learning_rate for member in model.optimizer.optimizers], 5e-4, 1e-9)
     assert len((tmp_path / "log.csv").read_text().splitlines()) == 3
@@ -163,9 +165,7 @@ def test_fanseg_starts_from_a_vgg(tmp_path):
 
     widths, tensors = [3, 2, 4, 8, 8, 16, 16, 16, 16], {}
     for position, inputs, outputs in zip((0, 3, 6, 8, 11, 13, 16, 18), widths, widths[1:], strict=False):
-        tensors[f"features.{position}.weight"] = np.random.default_rng(0).random(
-            (outputs, inputs, 3, 3), "float32"
-        )
+        tensors[f"features.{position}.weight"] = np.random.default_rng(0).random((outputs, inputs, 3, 3), "float32")
         tensors[f"features.{position}.bias"] = np.zeros(outputs, "float32")
     save_file(tensors, tmp_path / "vgg.safetensors")
     model, _ = build("fanseg", pretrained_encoder=str(tmp_path / "vgg.safetensors"))

@@ -58,11 +58,7 @@ def test_outputs_losses_and_next_step(case, imported, reference, monkeypatch):
     model = model_class(stage.family)(precision="float32", **stage.model.model_dump())
     model.compile(stage.optimizer, run_eagerly=True)
     resume(model, saved(imported(case)), {})
-    batch = {
-        f"{side}_{part}": rgb(known[name.format(side)])
-        for side in ("src", "dst")
-        for part, name in PARTS.items()
-    }
+    batch = {f"{side}_{part}": rgb(known[name.format(side)]) for side in ("src", "dst") for part, name in PARTS.items()}
     with_deepfacelabs_bugs(model, known, batch, monkeypatch)
 
     swap = dfkeras.load(imported(case)).swap(batch["dst_input"])
@@ -98,10 +94,7 @@ def test_outputs_losses_and_next_step(case, imported, reference, monkeypatch):
 
 def test_xseg(imported, reference):
     known, model = np.load(reference / "models/xseg.npz"), dfkeras.load(imported("xseg"))
-    batch = {
-        "input": np.float32(rgb(known["image_uint8"]) / 255),
-        "mask": np.float32(known["target_mask_uint8"]),
-    }
+    batch = {"input": np.float32(rgb(known["image_uint8"]) / 255), "mask": np.float32(known["target_mask_uint8"])}
     close(model.segment(batch["input"]), known["prob"], 3e-3)
     close(model.infer(model.held_out_terms, batch, noise=True)["loss"], known["loss"], 1e-4)
     pretraining = dfkeras.models.XSeg(width=2, pretrain=True, precision="float32")
@@ -111,9 +104,7 @@ def test_xseg(imported, reference):
 
 def test_an_imported_run_continues_with_deepfacelabs_recipe(imported, reference, tmp_path):
     run = shutil.copytree(imported("liae-ud"), tmp_path / "run")
-    dfkeras.fit(
-        run, f"data.src={reference}/faceset/packed", f"data.dst={reference}/faceset/aligned", "train.steps=5"
-    )
+    dfkeras.fit(run, f"data.src={reference}/faceset/packed", f"data.dst={reference}/faceset/aligned", "train.steps=5")
     assert [row["step"] for row in rows(run)] == ["3", "5"]
     assert saved(run)["optimizers/generator/AdaBelief/iteration"] == 5
     optimizer = load_config(run).stages[0].optimizer
@@ -123,12 +114,9 @@ def test_an_imported_run_continues_with_deepfacelabs_recipe(imported, reference,
 def test_dfm_is_interchangeable_with_deepfacelabs(imported, reference, tmp_path):
     export_model(imported("liae-ud"), tmp_path / "model.dfm")
     ours, theirs = (
-        onnxruntime.InferenceSession(str(path))
-        for path in (tmp_path / "model.dfm", reference / "models/liae-ud.dfm")
+        onnxruntime.InferenceSession(str(path)) for path in (tmp_path / "model.dfm", reference / "models/liae-ud.dfm")
     )
-    assert [(x.name, x.shape[1:]) for x in ours.get_outputs()] == [
-        (x.name, x.shape[1:]) for x in theirs.get_outputs()
-    ]
+    assert [(x.name, x.shape[1:]) for x in ours.get_outputs()] == [(x.name, x.shape[1:]) for x in theirs.get_outputs()]
     feed = {"in_face:0": np.load(reference / "models/liae-ud.npz")["warped_dst"][:1]}
     for result, expected in zip(ours.run(None, feed), theirs.run(None, feed), strict=True):
         close(result, expected, 1e-4)
@@ -146,9 +134,7 @@ def test_amp_and_xseg_export(imported, reference, tmp_path):
     export_model(imported("xseg"), tmp_path / "xseg.onnx")
     known = np.load(reference / "models/xseg.npz")
     feed = {"images": np.float32(rgb(known["image_uint8"]) / 255)}
-    close(
-        onnxruntime.InferenceSession(str(tmp_path / "xseg.onnx")).run(["mask"], feed)[0], known["prob"], 3e-3
-    )
+    close(onnxruntime.InferenceSession(str(tmp_path / "xseg.onnx")).run(["mask"], feed)[0], known["prob"], 3e-3)
 
 
 def test_keras_export_holds_the_averaged_weights(swap_run, tmp_path):
@@ -192,15 +178,9 @@ def test_bad_weights_are_an_error_and_leave_nothing(reference, tmp_path, content
 
 def test_options_of_forks_and_old_versions():
     stored = {"archi": "liaeuhd", "lr_dropout": True, "eyes_prio": True, "mouth_prio": True, "lr": 1e-4}
-    values, notes = translate(
-        "saehd", stored | {"random_jpeg": True, "background_power": 0.3, "use_fp16": False}, 10
-    )
+    values, notes = translate("saehd", stored | {"random_jpeg": True, "background_power": 0.3, "use_fp16": False}, 10)
     values["data"] |= {"src": "a", "dst": "b"}
     stage = dfkeras.config.parse_config(values | {"output": "run"}).stages[0]
     assert (stage.model.architecture, stage.model.eyes_mouth_prio) == ("liae-u", True)
-    assert (stage.optimizer.lr_dropout, stage.optimizer.schedule, stage.optimizer.learning_rate) == (
-        0.7,
-        "cycle",
-        1e-4,
-    )
+    assert (stage.optimizer.lr_dropout, stage.optimizer.schedule, stage.optimizer.learning_rate) == (0.7, "cycle", 1e-4)
     assert [note.split()[0] for note in notes] == ["random_jpeg:", "background_power"]

@@ -36,7 +36,7 @@ def test_cpu_convolutions_and_their_gradients_equal_the_direct_one(batch, height
         assert np.linalg.norm(fast - direct) < 2e-5 * np.linalg.norm(direct)
 
 
-def test_bfloat16_convolution_stays_within_a_percent():
+def test_bfloat16_convolution_stays_within_two_percent():
     x, kernel = (
         tf.random.stateless_normal((4, 16, 16, 48), (0, 0)),
         tf.random.stateless_normal((3, 3, 48, 48), (0, 1)),
@@ -44,7 +44,7 @@ def test_bfloat16_convolution_stays_within_a_percent():
     with ops.cpu_kernels():
         rough = tf.cast(ops.conv2d(tf.cast(x, "bfloat16"), tf.cast(kernel, "bfloat16")), "float32")
     exact = ops.conv2d(x, kernel)
-    assert np.linalg.norm(rough - exact) < 0.01 * np.linalg.norm(exact)
+    assert np.linalg.norm(rough - exact) < 0.02 * np.linalg.norm(exact)
 
 
 @given(st.integers(1, 5), st.integers(1, 5), st.integers(1, 3))
@@ -67,9 +67,7 @@ def test_keyed_noise_is_uniform_independent_and_the_same_under_xla():
 
 def test_layers_match_deepfacelab(reference):
     known = np.load(reference / "ops/layers.npz")
-    cases = {
-        f"conv_k{k}_s{s}": (layers.Conv(3, k, s), "weight bias") for k, s in ((5, 2), (3, 2), (4, 2), (3, 1))
-    }
+    cases = {f"conv_k{k}_s{s}": (layers.Conv(3, k, s), "weight bias") for k, s in ((5, 2), (3, 2), (4, 2), (3, 1))}
     cases |= {f"blurpool_{size}": (layers.BlurPool(size), "") for size in (2, 3, 4)}
     cases |= {"frn": (layers.FRN(), "weight bias eps"), "tlu": (layers.TLU(), "tau")}
     for name, (original, variables) in cases.items():

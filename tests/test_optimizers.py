@@ -24,10 +24,7 @@ def test_updates_match_deepfacelab(reference, name, variant):
 
 
 def test_dropout_keeps_a_fresh_share_and_leaves_the_moments_alone():
-    weight, plain_weight = (
-        keras.Variable(np.zeros(20_000, "float32")),
-        keras.Variable(np.zeros(20_000, "float32")),
-    )
+    weight, plain_weight = (keras.Variable(np.zeros(20_000, "float32")), keras.Variable(np.zeros(20_000, "float32")))
     dropping, plain = LearningRateDropout(keras.optimizers.Adam(0.1), 0.7), keras.optimizers.Adam(0.1)
     moved = []
     for _ in range(2):
@@ -51,12 +48,7 @@ def test_average_follows_the_weights_and_replaces_them_at_the_end():
 
 @pytest.mark.parametrize(
     ("shape", "expected"),
-    [
-        ("constant", [0.5, 1, 1]),
-        ("cosine", [0.4878, 0.5, 0]),
-        ("linear", [0.45, 0.5, 0]),
-        ("step", [0.5, 1, 0.25]),
-    ],
+    [("constant", [0.5, 1, 1]), ("cosine", [0.4878, 0.5, 0]), ("linear", [0.45, 0.5, 0]), ("step", [0.5, 1, 0.25])],
 )
 def test_schedules(shape, expected):
     close([Schedule(shape, 10, warmup_steps=2)(step) for step in (0, 4, 24)], expected, 1e-4)
@@ -72,9 +64,7 @@ def plain_model():
 
 def train(model):
     x = np.random.default_rng(0).normal(size=(16, 3)).astype("float32")
-    model.fit(
-        tf.data.Dataset.from_tensor_slices((x, x[:, :1] * 3)).batch(8), epochs=2, verbose=0, shuffle=False
-    )
+    model.fit(tf.data.Dataset.from_tensor_slices((x, x[:, :1] * 3)).batch(8), epochs=2, verbose=0, shuffle=False)
     return np.concatenate([weight.ravel() for weight in model.get_weights()])
 
 

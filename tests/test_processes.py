@@ -4,6 +4,7 @@ import json
 import os
 import random
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -56,11 +57,7 @@ def newest_step(run):
 
 @pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
 def test_killed_runs_end_bit_for_bit_like_an_unbroken_one(tmp_path, start, kills):
-    config, run, rng = (
-        config_file(tmp_path, steps=40 + 20 * kills, save_every=3),
-        tmp_path / "run",
-        random.Random(0),
-    )
+    config, run, rng = (config_file(tmp_path, steps=40 + 20 * kills, save_every=3), tmp_path / "run", random.Random(0))
     settings = ("optimizer.lr_dropout=0.5", "train.validate_every=20")
     unbroken = start("fit", config, *settings, f"output={tmp_path / 'unbroken'}")
     cut_saves = 0
@@ -92,8 +89,6 @@ def test_a_signal_saves_the_last_step(tmp_path, start, number):
 
 
 def test_a_full_disk_leaves_what_was_there(swap_run, tmp_path):
-    import shutil
-
     run = shutil.copytree(swap_run, tmp_path / "run")
     limit = saved(run).path.stat().st_size // 2
     result = cli(
@@ -117,7 +112,7 @@ class Sabotage(keras.callbacks.Callback):
     def on_train_batch_end(self, batch, logs):
         self.steps += 1
         if self.steps in (150, 155):
-            self.model.optimizer.learning_rate = 2.0 if self.steps == 150 else 2e-3
+            self.model.optimizer.learning_rate = 1.0 if self.steps == 150 else 1e-3
         if self.steps == 260:
             bias = self.model.decoder.weights[-1]
             bias.assign(bias * float("nan"))

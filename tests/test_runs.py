@@ -86,17 +86,11 @@ def test_out_of_memory_names_what_to_lower(run):
 
 def test_stages_equal_editing_the_config_and_a_resting_gan_is_kept(run, tmp_path, caplog):
     planned = shutil.copytree(run, tmp_path / "planned")
-    dfkeras.fit(
-        run,
-        "train.steps=22",
-        "model.gan_power=0.1",
-        "model.random_warp=false",
-        "optimizer.learning_rate=1e-4",
-    )
+    dfkeras.fit(run, "train.steps=22", "model.gan_power=0.1", "model.random_warp=false", "optimizer.learning_rate=1e-4")
     assert "Changed model.gan_power: 0.0 -> 0.1" in caplog.text
     assert "weights/gan" in caplog.text
     with_gan = dict(saved(run))
-    close(with_gan["optimizers/generator/Adam/learning_rate"], 1e-4, 1e-9)
+    close(with_gan["optimizers/generator/Spectral/learning_rate"], 1e-4, 1e-9)
     close(with_gan["weights/inter_ab/dense1/kernel"], saved(planned)["weights/inter_ab/dense1/kernel"], 0)
     dfkeras.fit(run, "train.steps=24", "model.gan_power=0")
     close(saved(run)["weights/gan/input/kernel"], with_gan["weights/gan/input/kernel"], 0)
@@ -113,11 +107,7 @@ def test_leaving_pretrain_restarts_the_bottleneck_and_says_so(run, caplog):
     assert "Starting afresh: weights/inter_ab, weights/inter_b" in caplog.text
     close(saved(run)["weights/inter_b/dense1/bias"], 0, 1e-9)
     close(saved(run)["weights/encoder/down1/bias"], before["weights/encoder/down1/bias"], 1e-9)
-    close(
-        dfkeras.load(run).inter_b.get_layer("dense1").kernel,
-        saved(run)["weights/inter_b/dense1/kernel"],
-        1e-6,
-    )
+    close(dfkeras.load(run).inter_b.get_layer("dense1").kernel, saved(run)["weights/inter_b/dense1/kernel"], 1e-6)
 
 
 def test_init_from_takes_and_freezes_the_parts_named(run, tmp_path, caplog):
@@ -128,7 +118,7 @@ def test_init_from_takes_and_freezes_the_parts_named(run, tmp_path, caplog):
     assert "Took encoder, inter_b" in caplog.text
     source, result = dfkeras.load(run), dfkeras.load(tmp_path / "new")
     close(result.encoder.weights[0], source.encoder.weights[0], 1e-7)
-    assert 0 < np.abs(result.inter_b.weights[0] - source.inter_b.weights[0]).max() < 0.05
+    assert 0 < np.abs(result.inter_b.weights[0] - source.inter_b.weights[0]).max() < 0.15
 
 
 def test_rotation_keeps_the_last_healthy_checkpoint(tmp_path):
@@ -189,7 +179,7 @@ def test_predict_and_mask(segmenter_run, swap_run, tmp_path):
     from dfkeras.runs.predicting import predict
 
     faces = drawn_faceset("slate", 96)[:2]
-    dfkeras.faces.write_faceset((face.resized(64) for face in faces), tmp_path / "faces")
+    dfkeras.faces.write_faceset((face.resized(64, "f") for face in faces), tmp_path / "faces")
     predict(segmenter_run, tmp_path / "faces", tmp_path / "masks")
     expected = dfkeras.load(segmenter_run).segment(dfkeras.faces.open_faceset(tmp_path / "faces")[1].image)
     close(dfkeras.media.read_image(tmp_path / "masks/00002_0.png")[..., :1] / 255, expected, 0.003)

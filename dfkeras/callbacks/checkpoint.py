@@ -80,9 +80,7 @@ class Checkpoint(StepCallback):
         # On a CPU this copies nothing: TensorFlow gives a variable new memory if the old is still held.
         with tf.device("CPU:0"):
             arrays = {name: tf.identity(variable.value) for name, variable in named_state(self.model).items()}
-        notes = self.notes | {
-            "callbacks": {type(each).__name__: each.get_state() for each in self.companions}
-        }
+        notes = self.notes | {"callbacks": {type(each).__name__: each.get_state() for each in self.companions}}
         self._saved_at = time.monotonic()
         self._writing = self._writer.submit(
             self._write, self.step, {**arrays, **self.carried}, notes, self.healthy_step
@@ -102,9 +100,7 @@ class Checkpoint(StepCallback):
     def restore(self, saved: SavedState) -> None:
         state = named_state(self.model)
         if unmatched := sorted(set(state) ^ set(saved)):
-            raise DFKerasError(
-                f"{saved.path} is of another model or optimizer. Only one has: {abridge(unmatched, 3)}"
-            )
+            raise DFKerasError(f"{saved.path} is of another model or optimizer. Only one has: {abridge(unmatched, 3)}")
         for name, variable in state.items():
             variable.assign(saved[name])
         self.restore_companions(saved)

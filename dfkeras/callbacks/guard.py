@@ -33,9 +33,7 @@ class CollapseGuard(StepCallback):
         in_place: load the healthy checkpoint and go on. Otherwise end `fit`, for the caller to do so.
     """
 
-    def __init__(
-        self, checkpoint: Checkpoint, factor: float = 2.0, patience: int = 3, in_place: bool = True
-    ) -> None:
+    def __init__(self, checkpoint: Checkpoint, factor: float = 2.0, patience: int = 3, in_place: bool = True) -> None:
         super().__init__()
         self.checkpoint, self.factor, self.patience, self.in_place = checkpoint, factor, patience, in_place
         checkpoint.companions.append(self)
@@ -48,11 +46,7 @@ class CollapseGuard(StepCallback):
         self.set_state({"losses": [], "baseline": math.inf, "healthy_step": step})
 
     def get_state(self) -> dict[str, Any]:
-        return {
-            "losses": list(self.losses),
-            "baseline": self.baseline,
-            "healthy_step": self.checkpoint.healthy_step,
-        }
+        return {"losses": list(self.losses), "baseline": self.baseline, "healthy_step": self.checkpoint.healthy_step}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.losses = collections.deque(state["losses"], _SETTLED)

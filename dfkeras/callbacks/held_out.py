@@ -11,9 +11,7 @@ from dfkeras.data.samples import Sample, in_batches
 
 def score(model: Any, samples: Sequence[Sample], batch_size: int = 8) -> dict[str, float]:
     """The means of a dfkeras model's held-out terms, on the weights that its results come from."""
-    results = [
-        model.infer(model.held_out_terms, batch, noise=True) for batch in in_batches(samples, batch_size)
-    ]
+    results = [model.infer(model.held_out_terms, batch, noise=True) for batch in in_batches(samples, batch_size)]
     return {name: float(np.concatenate([each[name] for each in results]).mean()) for name in results[0]}
 
 
@@ -29,8 +27,5 @@ class HeldOut(StepCallback):
     def on_step(self, step: int, logs: Logs) -> None:
         if self.samples and self.is_chief and (step % self.every == 0 or step == self.last):
             logs.update(
-                {
-                    f"val_{name}": value
-                    for name, value in score(self.model, self.samples, self.batch_size).items()
-                }
+                {f"val_{name}": value for name, value in score(self.model, self.samples, self.batch_size).items()}
             )

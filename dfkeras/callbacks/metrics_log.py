@@ -17,9 +17,7 @@ def read_rows(path: Path) -> Iterator[dict[str, str]]:
         with path.open(encoding="utf-8-sig", newline="") as file:
             rows = csv.DictReader(line for line in file if line.endswith("\n") and "\0" not in line)
             yield from (
-                row
-                for row in rows
-                if (row.get("step") or "").isdecimal() and None not in (*row, *row.values())
+                row for row in rows if (row.get("step") or "").isdecimal() and None not in (*row, *row.values())
             )
 
 
@@ -64,9 +62,7 @@ class MetricsLog(StepCallback):
             total, count = self.sums.get(name, (0.0, 0))
             self.sums[name] = (total + logs[name], count + 1) if math.isfinite(logs[name]) else (total, count)
         if self.is_chief and (step % self.every == 0 or step == self.last or scores):
-            values = {
-                name: total / count if count else math.nan for name, (total, count) in self.sums.items()
-            }
+            values = {name: total / count if count else math.nan for name, (total, count) in self.sums.items()}
             row = {"step": step, "seconds": f"{self.seconds:.3f}"} | {
                 k: f"{v:.6g}" for k, v in (values | scores).items()
             }

@@ -58,9 +58,7 @@ class Preview(StepCallback):
         model, self._written_step = self.model, self.step
         if not self.is_chief:
             return
-        columns = (
-            self.pictures(model) if self.pictures else model.infer(model.pictures, self.batch, noise=True)
-        )
+        columns = self.pictures(model) if self.pictures else model.infer(model.pictures, self.batch, noise=True)
         if columns:
             with surviving_disk_errors(self.folder):
                 sheet = picture_sheet({caption: np.asarray(column) for caption, column in columns.items()})

@@ -33,9 +33,7 @@ class Progress(StepCallback):
             self._bar = Bar(
                 BarColumn(12), TextColumn("{task.description}", markup=False), console=console, transient=True
             )
-            self._task = self._bar.add_task(
-                "preparing the first step", total=self.total_steps, completed=self.step
-            )
+            self._task = self._bar.add_task("preparing the first step", total=self.total_steps, completed=self.step)
             self._bar.start()
 
     def on_step(self, step: int, logs: Logs) -> None:

@@ -86,9 +86,7 @@ def loss_chart(metrics: Path, marks: Mapping[int, str]) -> str:
             if 0 < (value := float(row.get(name) or 0)) < math.inf:
                 points[name].append((int(row["step"]), math.log10(value)))
     curves = {
-        name: np.array(
-            [part.mean(axis=0) for part in np.array_split(np.array(pairs), min(len(pairs), _MOST_POINTS))]
-        )
+        name: np.array([part.mean(axis=0) for part in np.array_split(np.array(pairs), min(len(pairs), _MOST_POINTS))])
         for name, pairs in points.items()
         if pairs
     }
@@ -116,7 +114,8 @@ def loss_chart(metrics: Path, marks: Mapping[int, str]) -> str:
     for step, label in marks.items():
         if step <= last:
             parts.append(
-                f'<path class="mark" d="M{x(step)} {_TOP}v{_HEIGHT}"/><text x="{x(step)}" y="10">{html.escape(label)}</text>'
+                f'<path class="mark" d="M{x(step)} {_TOP}v{_HEIGHT}"/>'
+                f'<text x="{x(step)}" y="10">{html.escape(label)}</text>'
             )
     for row_number, (name, curve) in enumerate(curves.items()):
         line = " ".join(f"{x(step)},{y(value)}" for step, value in curve)

@@ -26,9 +26,7 @@ class Stop(StepCallback):
         self.deadline = time.monotonic() + 60 * self.minutes
 
     def on_step(self, step: int, logs: Logs) -> None:
-        reasons = gather(
-            self.model.distribute_strategy, self._received or -(time.monotonic() > self.deadline)
-        )
+        reasons = gather(self.model.distribute_strategy, self._received or -(time.monotonic() > self.deadline))
         self.signal = max(0, *reasons)
         if step >= self.last_step or any(reasons):
             self.model.stop_training = True
@@ -42,9 +40,7 @@ class Stop(StepCallback):
                 raise KeyboardInterrupt
             self._received = number
 
-        numbers = (
-            (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        )
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         previous = {number: signal.signal(number, note) for number in numbers}
         try:
             yield

@@ -45,9 +45,7 @@ def evaluate(run: Run, overrides: Overrides = None) -> None:
 @app.command()
 def predict(
     run: Run,
-    source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A faceset, a picture or a folder of pictures.")
-    ],
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A faceset, a picture or a folder of pictures.")],
     output: Annotated[Path, typer.Argument(help="A folder for the results; for one picture, also a .png.")],
     overwrite: Overwrite = False,
 ) -> None:
@@ -61,15 +59,9 @@ def predict(
 def extract(
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="A video, a photo or a folder of photos.")],
     output: Annotated[Path, typer.Argument(help="A new folder. Run it again to finish an interrupted one.")],
-    face_type: Annotated[
-        str, typer.Option(help="h, mf, f, wf or head. wf serves every model except head.")
-    ] = "wf",
-    size: Annotated[
-        int | None, typer.Option(help="Side in pixels; by default each face's own, 256 to 1024.")
-    ] = None,
-    who: Annotated[
-        str, typer.Option(help="all, main, track numbers such as 0,2, or a photo of the person.")
-    ] = "all",
+    face_type: Annotated[str, typer.Option(help="h, mf, f, wf or head. wf serves every model except head.")] = "wf",
+    size: Annotated[int | None, typer.Option(help="Side in pixels; by default each face's own, 256 to 1024.")] = None,
+    who: Annotated[str, typer.Option(help="all, main, track numbers such as 0,2, or a photo of the person.")] = "all",
     every: Annotated[int, typer.Option(help="Keep one frame in this many.")] = 1,
 ) -> None:
     """Find, track and align faces, as <frame>_<track>.jpg in DeepFaceLab's format."""
@@ -98,9 +90,7 @@ def merge(
 
 @app.command("import")
 def import_(
-    model: Annotated[
-        Path, typer.Argument(help="DeepFaceLab's model folder or, if it holds several, one *_data.dat.")
-    ],
+    model: Annotated[Path, typer.Argument(help="DeepFaceLab's model folder or, if it holds several, one *_data.dat.")],
     run: Annotated[Path, typer.Argument(help="The run folder to make.")],
     overrides: Overrides = None,
 ) -> None:
@@ -110,18 +100,14 @@ def import_(
 
 @app.command()
 def export(
-    run: Run,
-    file: Annotated[Path, typer.Argument(help="A .keras, .onnx or .dfm file.")],
-    overwrite: Overwrite = False,
+    run: Run, file: Annotated[Path, typer.Argument(help="A .keras, .onnx or .dfm file.")], overwrite: Overwrite = False
 ) -> None:
     """Write a run's model as one file, checked against the model."""
     dfkeras.interop.export_model(run, file, overwrite)
 
 
 @app.command()
-def init(
-    family: Annotated[str, typer.Argument(help="saehd, amp, quick96, xseg or fanseg; or merge.")],
-) -> None:
+def init(family: Annotated[str, typer.Argument(help="saehd, amp, quick96, xseg or fanseg; or merge.")]) -> None:
     """Print a config with every setting explained."""
     from dfkeras.config.templates import commented_config
 
@@ -153,9 +139,7 @@ def main() -> None:
         app(prog_name="dfkeras")
     except (DFKerasError, OSError) as error:
         is_system = isinstance(error, OSError) and error.filename
-        console.print(
-            f"Error: {error.filename}: {error.strerror}." if is_system else f"Error: {error}", style="red"
-        )  # type: ignore[union-attr]
+        console.print(f"Error: {error.filename}: {error.strerror}." if is_system else f"Error: {error}", style="red")  # type: ignore[union-attr]
         if "TF_CONFIG" in os.environ:  # TensorFlow's own shutdown would wait for workers that are gone
             os._exit(1)
         sys.exit(1)

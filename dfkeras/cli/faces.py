@@ -14,9 +14,7 @@ from dfkeras.progress import console, with_progress
 
 app = new_app("Inspect, sort, mask, resize, pack and unpack facesets.")
 
-Source = Annotated[
-    Path, typer.Argument(metavar="FACESET", help="A folder of aligned faces, a .pak or a .zip.")
-]
+Source = Annotated[Path, typer.Argument(metavar="FACESET", help="A folder of aligned faces, a .pak or a .zip.")]
 Output = Annotated[Path, typer.Argument(help="A new folder.")]
 
 
@@ -40,9 +38,7 @@ def info(
     print("\n".join(map(overview.describe, facesets, surveys)))
     counts = [overview.pose_counts(found) for found in surveys]
     if dst:
-        print(
-            f"{counts[1][counts[0] == 0].sum()} of {counts[1].sum()} dst faces are in poses that src lacks."
-        )
+        print(f"{counts[1][counts[0] == 0].sum()} of {counts[1].sum()} dst faces are in poses that src lacks.")
     if plot:
         dfkeras.media.write_image(plot, overview.coverage_plot(counts[0], counts[1] if dst else None))
     if sheet:
@@ -53,13 +49,9 @@ def info(
 def sort(
     source: Source,
     output: Output,
-    by: Annotated[
-        str, typer.Option(help="sharpness, yaw, pitch, similarity, identity, duplicates or best.")
-    ] = "best",
+    by: Annotated[str, typer.Option(help="sharpness, yaw, pitch, similarity, identity, duplicates or best.")] = "best",
     keep: Annotated[int | None, typer.Option(min=1, help="Copy only this many, from the front.")] = None,
-    like: Annotated[
-        Path | None, typer.Option(help="For identity: a photo. By default, the commonest person.")
-    ] = None,
+    like: Annotated[Path | None, typer.Option(help="For identity: a photo. By default, the commonest person.")] = None,
 ) -> None:
     """Copy faces under names that list them in order. best favours sharp faces of varied pose."""
     from dfkeras.faces.curating import order
@@ -68,9 +60,7 @@ def sort(
         raise DFKerasError(f"{output} already exists. Choose a new folder.")
     faces = dfkeras.faces.open_faceset(source)
     ranked = [faces.entries[index] for index in order(faces, by, like)[:keep]]
-    renamed = (
-        entry._replace(name=f"{rank:06d}-{entry.name}").load() for rank, entry in enumerate(ranked, start=1)
-    )
+    renamed = (entry._replace(name=f"{rank:06d}-{entry.name}").load() for rank, entry in enumerate(ranked, start=1))
     console.print(f"Copied {dfkeras.faces.write_faceset(renamed, output)} of {len(faces)} faces to {output}")
 
 
@@ -117,9 +107,7 @@ def pack(
         raise DFKerasError(f"{output} should end in .pak.")
     refuse_existing(output, overwrite)
     faces = dfkeras.faces.open_faceset(source)
-    sound = dfkeras.faces.Faceset(
-        [faces.entries[index] for index, _ in faces.readable(decode=False)], faces.origin
-    )
+    sound = dfkeras.faces.Faceset([faces.entries[index] for index, _ in faces.readable(decode=False)], faces.origin)
     write_pak(output, sound)
     console.print(f"Packed {len(sound)} faces into {output}")
 

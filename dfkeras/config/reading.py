@@ -42,9 +42,7 @@ def load_config(path: PathLike, overrides: Iterable[str] = ()) -> Config:
         with path.open("rb") as file:
             values = parse_yaml(file.read(MAX_BYTES + 1))
         if not isinstance(values, dict):
-            raise DFKerasError(
-                "a config needs the sections model, data and output. `dfkeras init saehd` prints one."
-            )
+            raise DFKerasError("a config needs the sections model, data and output. `dfkeras init saehd` prints one.")
         return parse_config(apply_overrides(values, overrides), path.absolute().parent)
     except DFKerasError as error:
         raise DFKerasError(f"{path}: {error}") from None
@@ -68,9 +66,7 @@ def parse_yaml(source: bytes | str) -> Any:
         raise DFKerasError(f"{f'line {mark.line + 1}: ' if mark else ''}not valid YAML: {problem}.") from None
     pending = [values]
     for value in pending:  # aliases can make a short file stand for an endless one
-        pending += (
-            value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else []
-        )
+        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else []
         if len(pending) > MAX_VALUES:
             raise DFKerasError(f"a config can hold {MAX_VALUES:,} values at most.")
     return values
@@ -95,9 +91,7 @@ def apply_overrides(values: dict[str, Any], overrides: Iterable[str]) -> dict[st
             inner = section.get(parent) or {}
             inner = {"run": inner} if parent == "init_from" and isinstance(inner, str) else inner
             if not isinstance(inner, dict):
-                raise DFKerasError(
-                    f"{key}: {parent} is not a section of keys. Give all of it: {parent}=[...]."
-                )
+                raise DFKerasError(f"{key}: {parent} is not a section of keys. Give all of it: {parent}=[...].")
             section[parent] = dict(inner)
             section = section[parent]
         section[leaf] = _read_value(key, text)

@@ -115,9 +115,7 @@ def parse_config(values: Any, folder: Path | None = None) -> Config:
         sections = {name: sections[name] | getattr(changes, name) for name in SECTIONS}
         try:
             if changes.at <= stages[-1].at:
-                raise DFKerasError(
-                    f"at: {changes.at} should be after the stage before it, at {stages[-1].at}."
-                )
+                raise DFKerasError(f"at: {changes.at} should be after the stage before it, at {stages[-1].at}.")
             stage = _resolve(changes.at, sections, outline.preset, folder)
             for key in set(stage.changes_from(stages[-1].to_dict())).intersection(_WHOLE_RUN):
                 raise DFKerasError(f"{key} holds for the whole run; set it outside `stages`.")
@@ -138,9 +136,7 @@ def _resolve(at: int, sections: dict[str, dict[str, Any]], preset: str, folder: 
     values = {name: recipe.get(name, {}) | sections[name] for name in SECTIONS}
     del values["model"]["type"]
     train = check(TrainSettings, values["train"], "train")
-    if values["optimizer"].get("schedule") in ("cosine", "linear") and not sections["optimizer"].get(
-        "schedule_steps"
-    ):
+    if values["optimizer"].get("schedule") in ("cosine", "linear") and not sections["optimizer"].get("schedule_steps"):
         values["optimizer"]["schedule_steps"] = max(train.steps, 1)
     model, data = (
         check(kind, values["model"], "model", folder),

@@ -16,9 +16,7 @@ def commented_config(family: str) -> str:
     """Every key with its default and meaning. It runs as it stands, on drawn faces."""
     if family == "merge":
         defaults = MergeSettings().model_dump(mode="json")
-        return "".join(
-            f"{f'{k}={_inline(v)}':<28} # {_description(MergeSettings, k)}\n" for k, v in defaults.items()
-        )
+        return "".join(f"{f'{k}={_inline(v)}':<28} # {_description(MergeSettings, k)}\n" for k, v in defaults.items())
     if family not in FAMILIES:
         raise DFKerasError(f"{family!r} is not a family. {suggest(family, FAMILIES)}")
     fields = FAMILIES[family].data_settings.model_fields
@@ -42,7 +40,5 @@ def _inline(value: Any) -> str:
 
 def _description(kind: type[Settings], key: str) -> str:
     """A family that changes only a default inherits the description."""
-    fields = (
-        getattr(base, "model_fields", {}).get(key) for base in kind.__mro__ if issubclass(base, Settings)
-    )
+    fields = (getattr(base, "model_fields", {}).get(key) for base in kind.__mro__ if issubclass(base, Settings))
     return next(field.description for field in fields if field and field.description)

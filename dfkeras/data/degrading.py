@@ -9,12 +9,7 @@ from dfkeras.media.images import decode_image, encode_image
 
 
 def blend_background(
-    image: np.ndarray,
-    mask: np.ndarray,
-    other: np.ndarray,
-    other_mask: np.ndarray,
-    *,
-    rng: np.random.Generator,
+    image: np.ndarray, mask: np.ndarray, other: np.ndarray, other_mask: np.ndarray, *, rng: np.random.Generator
 ) -> np.ndarray:
     """Mix another picture's surroundings, at any angle, into this one's."""
     shift = (rng.uniform(-0.1, 0.1), rng.uniform(-0.1, 0.1))
@@ -32,9 +27,7 @@ def degrade(image: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np
         """Let a change in through a soft disc."""
         x, y, radius = rng.uniform(0, size, 3).tolist()
         axis = np.arange(size, dtype=np.float32)
-        disc = np.clip(
-            1 - (np.hypot(axis - x, axis[:, None] - y) - radius) / max(1, rng.uniform(radius, size)), 0, 1
-        )
+        disc = np.clip(1 - (np.hypot(axis - x, axis[:, None] - y) - radius) / max(1, rng.uniform(radius, size)), 0, 1)
         return np.clip(cv2.blendLinear(changed, image, disc, 1 - disc), 0, 1)
 
     for lit in (mask, 1 - mask):
@@ -45,25 +38,18 @@ def degrade(image: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np
     if rng.random() < 0.5:
         if rng.random() < 0.25:
             mode, most = ("box", 10) if rng.random() < 0.5 else ("gaussian", 50)
-            image = locally(
-                effects.sharpen(image, mode, int(rng.integers(most)), int(rng.integers(1, 6)) | 1)
-            )
+            image = locally(effects.sharpen(image, mode, int(rng.integers(most)), int(rng.integers(1, 6)) | 1))
     else:
         if rng.random() < 0.25:
             image = locally(effects.motion_blur(image, int(rng.integers(1, 6)), rng.uniform(0, 360)))
         if rng.random() < 0.25:
             image = locally(cv2.GaussianBlur(image, (int(rng.integers(10)) | 1,) * 2, 0))
     if rng.random() < 0.25:
-        method, side = (
-            cv2.INTER_NEAREST if rng.random() < 0.5 else cv2.INTER_LINEAR,
-            int(size * rng.uniform(0.25, 1)),
-        )
+        method, side = (cv2.INTER_NEAREST if rng.random() < 0.5 else cv2.INTER_LINEAR, int(size * rng.uniform(0.25, 1)))
         small = cv2.resize(image, (side, side), interpolation=method)
         image = locally(cv2.resize(small, (size, size), interpolation=method))
     if rng.random() < 0.25:
-        image = locally(
-            to_float(decode_image(encode_image(to_uint8(image), ".jpg", int(rng.integers(10, 101)))))
-        )
+        image = locally(to_float(decode_image(encode_image(to_uint8(image), ".jpg", int(rng.integers(10, 101))))))
     return to_uint8(image)
 
 
@@ -74,4 +60,4 @@ def _recolour(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     levels = np.clip((np.linspace(0, 1, 256)[:, None] - black) / (white - black), 0, 1) ** (
         1 / rng.uniform(0.5, 1.5, 3)
     )
-    return cv2.LUT(to_uint8(image), np.float32(new_black + levels * (new_white - new_black))[:, None])
+    return cv2.LUT(to_uint8(image), np.asarray(new_black + levels * (new_white - new_black), "float32")[:, None])

@@ -25,9 +25,7 @@ HELD_OUT_SAMPLES = 32
 class _Side:
     """One person's faces, cropped for the model, and the order that they are drawn in."""
 
-    def __init__(
-        self, faces: Faceset, settings: SampleSettings, hold_out: float, cache_mb: float, *keys: int
-    ) -> None:
+    def __init__(self, faces: Faceset, settings: SampleSettings, hold_out: float, cache_mb: float, *keys: int) -> None:
         self.faces, self.settings, self.keys = faces, settings, keys
         self.trained, self.held = split(len(faces), hold_out)
         self.cache = DecodeCache(self._decode, cache_mb)
@@ -35,9 +33,7 @@ class _Side:
 
     def _decode(self, index: int) -> Layers:
         face = self.faces[index]
-        frame = functools.partial(
-            face.reframe, face_type=self.settings.face_type, size=self.settings.resolution
-        )
+        frame = functools.partial(face.reframe, face_type=self.settings.face_type, size=self.settings.resolution)
         with self.faces.naming(index):
             image, mask = face.image, face.mask
         features = masks.feature_mask(face.landmarks, image.shape, masks.EYES + masks.MOUTH) * (mask != 0)
@@ -71,9 +67,9 @@ class PairSamples(Samples):
             self.sides[name] = _Side(faces, settings, hold_out, data.cache_mb / 2, seed, number)
 
     def training(self, index: int) -> Sample:
-        return self._training("src", index) | self._training("dst", index)
+        return self.one_side("src", index) | self.one_side("dst", index)
 
-    def _training(self, name: str, index: int) -> Sample:
+    def one_side(self, name: str, index: int) -> Sample:
         settings, side, is_src = self.settings, self.sides[name], name == "src"
         rng = np.random.default_rng([*side.keys, index, 2**31])
         flip = settings.random_src_flip if is_src else settings.random_dst_flip
@@ -82,9 +78,7 @@ class PairSamples(Samples):
         if is_src and settings.ct_mode != "none":
             dst = self.sides["dst"]
             reference, *_ = dst.cache.first_readable(dst.trained, int(rng.integers(len(dst.trained))))
-            target = to_uint8(
-                color.transfer_color(settings.ct_mode, to_float(target), to_float(reference), rng)
-            )
+            target = to_uint8(color.transfer_color(settings.ct_mode, to_float(target), to_float(reference), rng))
         given = target = self.augment_both(target, rng)
         if is_src and (power := settings.random_hsv_power):
             degrees = max(1, int(180 * power))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from dfkeras.errors import DFKerasError
 from dfkeras.media import to_float
 
 Sample = dict[str, np.ndarray]
@@ -26,9 +27,7 @@ class Samples:
     def preview(self) -> list[Sample]:
         return (self.held_out() or [self.training(index) for index in range(4)])[:4]
 
-    def dataset(
-        self, batch_size: int, start_step: int = 0, worker: int = 0, workers: int = 1
-    ) -> tf.data.Dataset:
+    def dataset(self, batch_size: int, start_step: int = 0, worker: int = 0, workers: int = 1) -> tf.data.Dataset:
         """Endless batches from `start_step` on; or one worker's share of each."""
         example, share = self.training(0), batch_size // workers
 
@@ -38,23 +37,16 @@ class Samples:
 
         def load(count: tf.Tensor) -> dict[str, tf.Tensor]:
             index = count // share * batch_size + worker * share + count % share
-            arrays = tf.numpy_function(
-                make, [index], [array.dtype for array in example.values()], stateful=False
-            )
+            arrays = tf.numpy_function(make, [index], [array.dtype for array in example.values()], stateful=False)
             return {
-                name: tf.ensure_shape(array, example[name].shape)
-                for name, array in zip(example, arrays, strict=True)
+                name: tf.ensure_shape(array, example[name].shape) for name, array in zip(example, arrays, strict=True)
             }
 
         def as_floats(batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-            return {
-                name: tf.cast(x, "float32") / 255 if x.dtype == tf.uint8 else x for name, x in batch.items()
-            }
+            return {name: tf.cast(x, "float32") / 255 if x.dtype == tf.uint8 else x for name, x in batch.items()}
 
         plain = tf.autograph.experimental.do_not_convert
-        samples = tf.data.Dataset.counter(start_step * share).map(
-            plain(load), tf.data.AUTOTUNE, deterministic=True
-        )
+        samples = tf.data.Dataset.counter(start_step * share).map(plain(load), tf.data.AUTOTUNE, deterministic=True)
         options = tf.data.Options()
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
         options.autotune.ram_budget = 2**28  # by default its buffers may grow to half the machine's memory
@@ -78,6 +70,8 @@ def in_batches(samples: Sequence[Sample], batch_size: int) -> Iterator[Sample]:
 
 def shuffled(count: int, position: int, *keys: int) -> int:
     """Item `position` of endless, reshuffled passes over `range(count)`."""
+    if not count:
+        raise DFKerasError("data.hold_out leaves no picture to train on.")
     return int(_permutation(count, position // count, *keys)[position % count])
 
 
@@ -101,6 +95,4 @@ def split(count: int, share: float) -> tuple[np.ndarray, np.ndarray]:
 
 def spread(indices: np.ndarray, count: int) -> list[int]:
     """`count` of the indices, evenly spaced; with repeats if there are fewer."""
-    return [
-        int(indices[(2 * at + 1) * len(indices) // (2 * count)]) for at in range(count if len(indices) else 0)
-    ]
+    return [int(indices[(2 * at + 1) * len(indices) // (2 * count)]) for at in range(count if len(indices) else 0)]

@@ -29,11 +29,7 @@ class SegmentationSamples(Samples):
     """With `unlabelled`, every face is used and the masks are the landmark hulls."""
 
     def __init__(
-        self,
-        data: SegmentationDataSettings,
-        settings: SegmenterSettings,
-        seed: int = 0,
-        unlabelled: bool = False,
+        self, data: SegmentationDataSettings, settings: SegmenterSettings, seed: int = 0, unlabelled: bool = False
     ) -> None:
         self.size, self.seed, self.augment = settings.resolution, seed, Augmenter(data.augment)
         if data.masks:
@@ -51,17 +47,14 @@ class SegmentationSamples(Samples):
             other = self.cache.first_readable(self.trained, int(rng.integers(len(self.trained))))
             image = to_uint8(blend_background(*map(to_float, (image, mask, *other)), rng=rng))
         warp = Warp.random(rng, self.size, 0.05, flip=True, grid=True)
-        image, mask = warp.distort(image), np.float32(warp.distort(mask, is_mask=True) > 127)
-        return {
-            "input": self.augment(degrade(to_float(image), mask, rng), rng),
-            "mask": to_uint8(mask)[..., None],
-        }
+        image, mask = warp.distort(image), np.asarray(warp.distort(mask, is_mask=True) > 127, "float32")
+        return {"input": self.augment(degrade(to_float(image), mask, rng), rng), "mask": to_uint8(mask)[..., None]}
 
     def held_out(self, most: int = 64) -> list[Sample]:
         positions = spread(np.arange(len(self.held)), min(most, len(self.held)))
         pairs = (self.cache.first_readable(self.held, position) for position in positions)
         return [
-            {"input": image, "mask": to_uint8(np.float32(mask > 127))[..., None]} for image, mask in pairs
+            {"input": image, "mask": to_uint8(np.asarray(mask > 127, "float32"))[..., None]} for image, mask in pairs
         ]
 
 
@@ -73,9 +66,7 @@ def _from_faces(facesets: list[Faceset], settings: SegmenterSettings, unlabelled
             face = faces[index]
             with faces.naming(index):
                 layers = (face.image, face.mask if face.polygon_mask is None else face.polygon_mask)
-            return tuple(
-                to_uint8(face.reframe(each, settings.face_type, settings.resolution)) for each in layers
-            )
+            return tuple(to_uint8(face.reframe(each, settings.face_type, settings.resolution)) for each in layers)
 
         return read
 
@@ -90,9 +81,7 @@ def _from_faces(facesets: list[Faceset], settings: SegmenterSettings, unlabelled
                 masked.append(reader(faces, index))
     if not drawn and not masked:
         origins = ", ".join(faces.origin for faces in facesets)
-        raise DFKerasError(
-            f"No face in {origins} has polygons or a mask. For plain pictures, set data.masks."
-        )
+        raise DFKerasError(f"No face in {origins} has polygons or a mask. For plain pictures, set data.masks.")
     log.info("Learning from %d faces with %s", len(drawn or masked), "polygons" if drawn else "stored masks")
     return drawn or masked
 

@@ -36,9 +36,7 @@ class Warp:
         smallest = 1 / (1 + max_scale)
         scale = smallest + zoom * (1 + max_scale - smallest)
         shift = (0.1 * x - 0.05, 0.1 * y - 0.05)
-        return cls(
-            size, 20 * angle - 10, scale, shift, flip and coin < FLIP_PROBABILITY, nodes if grid else None
-        )
+        return cls(size, 20 * angle - 10, scale, shift, flip and coin < FLIP_PROBABILITY, nodes if grid else None)
 
     @property
     def matrix(self) -> np.ndarray:
@@ -61,7 +59,7 @@ class Warp:
         planes = [
             cv2.warpAffine(nodes, to_nodes, (self.size,) * 2, flags=flags)
             + (row @ _pixel_grid(self.size)).reshape(self.size, -1)
-            for nodes, row in zip(cv2.split(self.nodes), np.float32(inverse), strict=True)
+            for nodes, row in zip(cv2.split(self.nodes), np.asarray(inverse, "float32"), strict=True)
         ]
         method, border = _sampling(is_mask)
         return cv2.remap(image, *planes, method, borderMode=border)
@@ -74,4 +72,4 @@ def _sampling(is_mask: bool) -> tuple[int, int]:
 @functools.cache
 def _pixel_grid(size: int) -> np.ndarray:
     rows, columns = np.indices((size, size)).reshape(2, -1)
-    return np.float32([columns, rows, np.ones_like(rows)])
+    return np.asarray([columns, rows, np.ones_like(rows)], "float32")

@@ -33,9 +33,7 @@ class Chooser:
             self.chosen += [track for track in tracks if track not in self.chosen[-64:]]
             left_out = [each.track for each in scene.sightings if each.track not in tracks] if tracks else []
             self.others += [track for track in left_out if track not in self.others[-64:]]
-            yield dataclasses.replace(
-                scene, sightings=[each for each in scene.sightings if each.track in tracks]
-            )
+            yield dataclasses.replace(scene, sightings=[each for each in scene.sightings if each.track in tracks])
 
     def _choose(self, scene: Scene) -> list[int]:
         present = [each.track for each in scene.sightings]
@@ -52,14 +50,11 @@ class Chooser:
             if (scene.frame.index - each.stretch) % _RECHECK_FRAMES == 0 or scene.starts_shot
         }
         return sorted(
-            (track for track in distances if distances[track] < identity.SAME_PERSON),
-            key=distances.__getitem__,
+            (track for track in distances if distances[track] < identity.SAME_PERSON), key=distances.__getitem__
         )[:1]
 
     def require_someone(self, footage: Path, tracks_seen: int) -> None:
-        missing = (
-            [track for track in self.who if track not in self.chosen] if isinstance(self.who, list) else []
-        )
+        missing = [track for track in self.who if track not in self.chosen] if isinstance(self.who, list) else []
         if not tracks_seen:
             raise DFKerasError(f"No face was found in {footage}.")
         if missing or not self.chosen:

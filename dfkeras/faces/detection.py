@@ -41,9 +41,7 @@ class Region(NamedTuple):
 
     def distance(self, other: "Region") -> float:
         """How far apart two regions are, in face widths."""
-        return (abs(self.centre - other.centre) + abs(self.side - other.side) / 2) / max(
-            self.side, other.side
-        )
+        return (abs(self.centre - other.centre) + abs(self.side - other.side) / 2) / max(self.side, other.side)
 
     def matrix(self, size: int) -> np.ndarray:
         """To a crop that shows this region and half as much again."""
@@ -66,9 +64,7 @@ class _Network:
         """The outputs, largest first."""
         self.interpreter.set_tensor(self.input, picture[None])
         self.interpreter.invoke()
-        return sorted(
-            (self.interpreter.get_tensor(index) for index in self.outputs), key=np.size, reverse=True
-        )
+        return sorted((self.interpreter.get_tensor(index) for index in self.outputs), key=np.size, reverse=True)
 
 
 class FaceFinder:
@@ -98,10 +94,7 @@ class FaceFinder:
         boxes, logits = self.detector(square.astype(np.float32) / 127.5 - 1)
         for anchor in np.flatnonzero(logits > 0):
             offset, extent, right_eye, left_eye = boxes[0, anchor, :8].reshape(4, 2).astype(float)
-            centre, angle = (
-                complex(*(offset + _ANCHORS[anchor])),
-                cmath.phase(complex(*(left_eye - right_eye))),
-            )
+            centre, angle = (complex(*(offset + _ANCHORS[anchor])), cmath.phase(complex(*(left_eye - right_eye))))
             if extent.max() > 1:
                 yield float(logits.flat[anchor]), Region(centre / zoom, extent.max() / zoom, angle)
 
@@ -112,15 +105,10 @@ class FaceFinder:
             points, presence = self.mesh(geometry.crop(image, matrix, _INPUT).astype(np.float32) / 255)
             if presence.item() < 0:
                 return None
-            mesh = geometry.transform_points(
-                cv2.invertAffineTransform(matrix), points.reshape(-1, 3)[:, :2] - 0.5
-            )
+            mesh = geometry.transform_points(cv2.invertAffineTransform(matrix), points.reshape(-1, 3)[:, :2] - 0.5)
             better = Region.around(mesh)
             # Keeping a region that is good enough makes equal frames give equal points.
-            if (
-                better.distance(region) < 0.04
-                and abs(math.remainder(better.angle - region.angle, math.tau)) < 0.06
-            ):
+            if better.distance(region) < 0.04 and abs(math.remainder(better.angle - region.angle, math.tau)) < 0.06:
                 break
             region = better
         return mesh[_IBUG_POINTS], region

@@ -20,7 +20,9 @@ _SHA256 = {
     MESH: "1055cb9d4a9ca8b8c688902a3a5194311138ba256bcc94e336d8373a5f30c814",
 }
 # The package itself cannot be installed beside NumPy 2, and later releases hold no models.
-_DOWNLOAD = "download --no-deps --only-binary :all: --python-version 3.11 --platform manylinux_2_28_x86_64 mediapipe==0.10.21"
+_DOWNLOAD = (
+    "download --no-deps --only-binary :all: --python-version 3.11 --platform manylinux_2_28_x86_64 mediapipe==0.10.21"
+)
 
 
 def model_bytes(name: str) -> bytes:

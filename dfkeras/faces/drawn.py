@@ -18,7 +18,7 @@ from dfkeras.faces.faceset import Faceset
 from dfkeras.faces.packs import Entry
 
 Color = tuple[float, float, float]
-_RADII = np.float32([1.0, 1.32, 1.0])
+_RADII = np.asarray([1.0, 1.32, 1.0], "float32")
 _EYE_X, _EYE_Y, _EYE_WIDTH, _NOSE_Y, _MOUTH_Y = 0.39, -0.02, 0.21, 0.39, 0.70
 FACES_EACH = 400
 
@@ -36,8 +36,14 @@ class Person:
 
 
 PEOPLE = {
-    "copper": Person((0.99, 0.80, 0.67), (0.78, 0.31, 0.12), (0.16, 0.56, 0.42), (0.85, 0.29, 0.33), (0.13, 0.45, 0.47), 0.16, 0.024, True),
-    "slate": Person((0.76, 0.54, 0.39), (0.13, 0.11, 0.15), (0.32, 0.17, 0.08), (0.66, 0.35, 0.31), (0.90, 0.66, 0.22), 0.02, 0.046, False),
+    "copper": Person(
+        skin=(0.99, 0.80, 0.67), hair=(0.78, 0.31, 0.12), iris=(0.16, 0.56, 0.42), lips=(0.85, 0.29, 0.33),
+        shirt=(0.13, 0.45, 0.47), taper=0.14, brow=0.024, long_hair=True,
+    ),
+    "slate": Person(
+        skin=(0.76, 0.54, 0.39), hair=(0.13, 0.11, 0.15), iris=(0.32, 0.17, 0.08), lips=(0.66, 0.35, 0.31),
+        shirt=(0.90, 0.66, 0.22), taper=0.08, brow=0.046, long_hair=False,
+    ),
 }  # fmt: skip
 
 
@@ -58,19 +64,12 @@ class Look:
     def random(cls, rng: np.random.Generator) -> Self:
         yaw, pitch, smile, mouth, eyes, brows, gaze, light = rng.uniform(-1, 1, 8).tolist()
         return cls(
-            0.5 * yaw,
-            0.2 * pitch,
-            smile,
-            max(0, 0.7 * mouth + 0.3),
-            min(1, 1.4 + 1.3 * eyes),
-            brows,
-            gaze,
-            light,
+            0.5 * yaw, 0.2 * pitch, smile, max(0, 0.8 * mouth + 0.2), min(1, 1.4 + 1.3 * eyes), brows, gaze, light
         )
 
     @property
     def rotation(self) -> np.ndarray:
-        return np.float32(cv2.Rodrigues(np.array([self.pitch, self.yaw, 0.0]))[0])
+        return np.asarray(cv2.Rodrigues(np.array([self.pitch, self.yaw, 0.0]))[0], "float32")
 
     def lids(self, along: Any) -> tuple[Any, Any]:
         """The heights of the upper and lower lid, from one corner (-1) to the other (1)."""
@@ -87,9 +86,9 @@ class Look:
     def lips(self, along: Any) -> tuple[Any, Any, Any]:
         """The heights of the mouth's upper and lower inner edge, and the lips' thickness."""
         arch = 1 - along * along
-        line = _MOUTH_Y + (0.035 + 0.075 * self.smile) * (arch - 0.7)
+        line = _MOUTH_Y + (0.03 + 0.11 * self.smile) * (arch - 0.7)
         gap = self.mouth_open * np.sqrt(np.maximum(arch, 0))
-        return line - 0.03 * gap, line + 0.17 * gap, 0.065 * np.maximum(arch, 0) ** 0.6
+        return line - 0.06 * gap, line + 0.24 * gap, 0.065 * np.maximum(arch, 0) ** 0.6
 
 
 def _narrowing(person: Person, y: Any) -> Any:
@@ -128,7 +127,7 @@ class _Canvas:
         return np.clip(0.5 - distance / (self.pixel + softness), 0, 1)
 
     def paint(self, color: Any, cover: np.ndarray) -> None:
-        self.planes += (np.float32(color)[:, None, None] - self.planes) * cover
+        self.planes += (np.asarray(color, "float32")[:, None, None] - self.planes) * cover
 
 
 def _oval(x: np.ndarray, y: np.ndarray, width: float, height: float) -> np.ndarray:
@@ -141,7 +140,9 @@ def draw(name: str, look: Look, size: int = 128) -> tuple[np.ndarray, np.ndarray
     landmarks = _landmarks(person, look)
     matrix = geometry.alignment(landmarks, "whole_face", size)
     pixels = np.dstack(np.meshgrid(np.arange(size), np.arange(size)))
-    u, v = np.float32(geometry.transform_points(cv2.invertAffineTransform(matrix), pixels)).transpose(2, 0, 1)
+    u, v = np.asarray(geometry.transform_points(cv2.invertAffineTransform(matrix), pixels), "float32").transpose(
+        2, 0, 1
+    )
     canvas = _Canvas(size, 1.3 / geometry.scale_of(matrix))
     _paint_surroundings(canvas, person, look, u, v)
 
@@ -157,31 +158,28 @@ def draw(name: str, look: Look, size: int = 128) -> tuple[np.ndarray, np.ndarray
     behind = canvas.planes.copy()
     hair = _paint_head(canvas, person, look, x, y, z)
     lit = 0.55 * look.light * u - 0.18 * v + 0.75 * depth
-    canvas.planes *= 0.80 + np.float32([0.22, 0.29, 0.30])[:, None, None] * (lit - 0.1)
+    canvas.planes *= 0.80 + np.asarray([0.22, 0.29, 0.30], "float32")[:, None, None] * (lit - 0.1)
     image = (behind + (canvas.planes - behind) * head).transpose(1, 2, 0)
-    return np.clip(image, 0, 1), np.float32(head * (1 - hair)), geometry.transform_points(matrix, landmarks)
+    return np.clip(image, 0, 1), np.asarray(head * (1 - hair), "float32"), geometry.transform_points(matrix, landmarks)
 
 
 def _paint_surroundings(canvas: _Canvas, person: Person, look: Look, u: np.ndarray, v: np.ndarray) -> None:
     canvas.paint((0.60, 0.73, 0.86), np.ones_like(u))
     canvas.paint((0.96, 0.92, 0.86), canvas.cover(-0.5 * v - 0.6 * look.light * u, 3.0))
-    back, shade = u + 0.2 * look.yaw, np.float32(person.skin) * (0.78, 0.70, 0.68)
+    back, shade = u + 0.2 * look.yaw, np.asarray(person.skin, "float32") * (0.78, 0.70, 0.68)
     if person.long_hair:
         locks = _oval(back, v - 0.15, 1.32, 1.75) + 0.03 * np.sin(5 * v)
-        canvas.paint(np.float32(person.hair) * 0.72, canvas.cover(locks))
+        canvas.paint(np.asarray(person.hair, "float32") * 0.72, canvas.cover(locks))
     else:
-        canvas.paint(person.hair, canvas.cover(_oval(back, v + 0.55, 1.1, 0.95)))
+        curls = 0.035 * np.cos(18 * np.arctan2(v, back))
+        canvas.paint(person.hair, canvas.cover(_oval(back, v + 0.1, 1.36, 1.5) + curls))
     canvas.paint(person.shirt, canvas.cover(_oval(back, v - 2.25, 1.7, 0.9)))
     canvas.paint(shade, canvas.cover(_oval(back, v - 0.9, 0.54, 0.9)))
-    for side in () if person.long_hair else (-1, 1):
-        canvas.paint(shade, canvas.cover(_oval(u - side * np.cos(look.yaw), v - 0.12, 0.16, 0.27)))
 
 
-def _paint_head(
-    canvas: _Canvas, person: Person, look: Look, x: np.ndarray, y: np.ndarray, z: np.ndarray
-) -> np.ndarray:
+def _paint_head(canvas: _Canvas, person: Person, look: Look, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
     """Paint the skin, features and hair, and return where the hair is."""
-    skin, across = np.float32(person.skin), np.abs(x)
+    skin, across = np.asarray(person.skin, "float32"), np.abs(x)
     shadow = skin * (0.74, 0.60, 0.56)
     canvas.paint(skin, np.ones_like(x))
     canvas.paint(person.lips, 0.28 * canvas.cover(_oval(across - 0.56, y - 0.34, 0.2, 0.15), 0.25))
@@ -190,10 +188,8 @@ def _paint_head(
         freckles = canvas.cover(0.03 * (1.4 - np.cos(47 * x + 9 * y) - np.cos(43 * y - 14 * x)))
         canvas.paint(shadow, 0.45 * freckles * canvas.cover(_oval(across - 0.42, y - 0.25, 0.28, 0.1), 0.08))
     else:
-        cheek_line = (
-            0.5 + 0.1 * np.sin(np.minimum(across, 0.6) * 2.6) ** 2 - 1.5 * np.maximum(across - 0.6, 0)
-        )
-        canvas.paint(person.hair, 0.38 * canvas.cover(cheek_line - y, 0.12))
+        cheek_line = 0.5 + 0.1 * np.sin(np.minimum(across, 0.6) * 2.6) ** 2 - 1.5 * np.maximum(across - 0.6, 0)
+        canvas.paint(person.hair, 0.14 * canvas.cover(cheek_line - y, 0.12))
 
     nose = x - 0.16 * look.yaw  # it stands out from the surface, so it swings further
     canvas.paint(shadow, 0.55 * canvas.cover(_oval(nose + 0.08 * look.light, y - 0.24, 0.08, 0.2), 0.08))
@@ -204,7 +200,7 @@ def _paint_head(
     along = (across - 0.41) / 0.25
     thickness = person.brow * (1 - 0.35 * along) * np.sqrt(np.maximum(1 - along**4, 0))
     brow = np.maximum(np.abs(y - look.brow(along)) - thickness, 0.25 * (np.abs(along) - 1))
-    canvas.paint(np.float32(person.hair) * 0.8, canvas.cover(brow))
+    canvas.paint(np.asarray(person.hair, "float32") * 0.8, canvas.cover(brow))
     _paint_mouth(canvas, person, look, x, y)
 
     if person.long_hair:
@@ -215,7 +211,7 @@ def _paint_head(
     canvas.paint(shadow, 0.4 * canvas.cover(below_hair - 0.04, 0.12))
     canvas.paint(person.hair, hair)
     shine = canvas.cover(np.abs(below_hair + 0.16) - 0.03, 0.12)
-    canvas.paint(np.float32(person.hair) * 1.1 + 0.1, 0.5 * hair * shine)
+    canvas.paint(np.asarray(person.hair, "float32") * 1.1 + 0.1, 0.5 * hair * shine)
     return hair
 
 
@@ -230,18 +226,14 @@ def _paint_eyes(canvas: _Canvas, person: Person, look: Look, x: np.ndarray, y: n
     canvas.paint(person.iris, opening * canvas.cover(radius - 0.098))
     canvas.paint((0.05, 0.04, 0.06), opening * canvas.cover(radius - 0.048))
     canvas.paint((1, 1, 1), opening * canvas.cover(np.hypot(right - 0.035, down + 0.035) - 0.02))
-    canvas.paint(
-        (0.16, 0.09, 0.09), within * canvas.cover(np.abs(y - upper) - (0.022 if person.long_hair else 0.014))
-    )
+    canvas.paint((0.16, 0.09, 0.09), within * canvas.cover(np.abs(y - upper) - (0.022 if person.long_hair else 0.014)))
 
 
 def _paint_mouth(canvas: _Canvas, person: Person, look: Look, x: np.ndarray, y: np.ndarray) -> None:
     upper, lower, thickness = look.lips(x / look.mouth_width)
     within = canvas.cover(np.abs(x) - look.mouth_width)
     bow = thickness * (0.85 - 0.3 * np.exp(-((x / 0.05) ** 2)))
-    canvas.paint(
-        person.lips, within * canvas.cover(np.maximum(upper - bow - y, y - lower - 1.15 * thickness))
-    )
+    canvas.paint(person.lips, within * canvas.cover(np.maximum(upper - bow - y, y - lower - 1.15 * thickness)))
     opening = within * canvas.cover(np.maximum(upper - y, y - lower) - 0.006)
     canvas.paint((0.27, 0.07, 0.10), opening)
     teeth = canvas.cover(y - upper - 0.065) * canvas.cover(np.abs(x) - 0.7 * look.mouth_width)
@@ -259,11 +251,7 @@ def drawn_faceset(name: str, size: int = 128) -> Faceset:
 
     def read(index: int) -> bytes:
         image, mask, landmarks = draw(name, look_of(name, index), size)
-        metadata = {
-            "face_type": "whole_face",
-            "landmarks": landmarks.tolist(),
-            "xseg_mask": encode_mask(mask),
-        }
+        metadata = {"face_type": "whole_face", "landmarks": landmarks.tolist(), "xseg_mask": encode_mask(mask)}
         return Face.from_image(image, metadata, "").data
 
     entries = [Entry(f"{at + 1:05d}_0.jpg", None, functools.partial(read, at)) for at in range(FACES_EACH)]

@@ -42,9 +42,7 @@ def read_metadata(stream: IO[bytes]) -> bytes | None:
 def with_metadata(jpeg: bytes, payload: bytes) -> bytes:
     """The same compressed picture with this metadata in place of any that it had."""
     if len(payload) > MAX_METADATA_BYTES:
-        raise DFKerasError(
-            f"A face's metadata can be {MAX_METADATA_BYTES:,} bytes at most, not {len(payload):,}."
-        )
+        raise DFKerasError(f"A face's metadata can be {MAX_METADATA_BYTES:,} bytes at most, not {len(payload):,}.")
     segments = list(_jpeg_segments(io.BytesIO(jpeg)))
     applications = [jpeg[start:end] for marker, start, end in segments if _APP0 <= marker < _APP15]
     others = [jpeg[start:end] for marker, start, end in segments if not _APP0 <= marker <= _APP15]

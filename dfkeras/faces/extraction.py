@@ -79,8 +79,7 @@ def _read_record(folder: Path) -> dict[str, Any]:
 
 def _extract_from(footage: Footage, output: Path, settings: ExtractSettings, record: dict[str, Any]) -> None:
     remembered = {
-        int(track): (seen, Region(complex(x, y), *rest))
-        for track, (seen, x, y, *rest) in record["remembered"].items()
+        int(track): (seen, Region(complex(x, y), *rest)) for track, (seen, x, y, *rest) in record["remembered"].items()
     }
     tracker, chooser = (
         Tracker(record["next_track"], remembered),
@@ -92,12 +91,7 @@ def _extract_from(footage: Footage, output: Path, settings: ExtractSettings, rec
     def noted(scene: Scene) -> Scene:
         """Keep the record at the frame being written, which the tracker has run ahead of."""
         record["remembered"] = {
-            str(each.track): [
-                scene.frame.index,
-                each.region.centre.real,
-                each.region.centre.imag,
-                *each.region[1:],
-            ]
+            str(each.track): [scene.frame.index, each.region.centre.real, each.region.centre.imag, *each.region[1:]]
             for each in scene.sightings
         }
         record["next_track"] = max([record["next_track"], *(each.track + 1 for each in scene.sightings)])
@@ -105,9 +99,7 @@ def _extract_from(footage: Footage, output: Path, settings: ExtractSettings, rec
 
     scenes = map(noted, steady(tracker.follow(footage.frames(record["frame"], skip_unreadable=True))))
     faceless = []
-    for scene in with_progress(
-        chooser.filter(scenes), "Extracting", footage.count and footage.count - record["frame"]
-    ):
+    for scene in with_progress(chooser.filter(scenes), "Extracting", footage.count and footage.count - record["frame"]):
         frame = scene.frame
         faceless += [] if scene.sightings else [frame.name]
         for sighting in scene.sightings if frame.index % settings.every == 0 else []:
@@ -124,15 +116,10 @@ def _extract_from(footage: Footage, output: Path, settings: ExtractSettings, rec
         raise
     write_text(output / _RECORD, json.dumps(record | {"done": True}))
     if faceless:
-        log.info(
-            "No face taken from %d frames%s",
-            len(faceless),
-            "" if footage.is_video else f": {abridge(faceless)}",
-        )
+        log.info("No face taken from %d frames%s", len(faceless), "" if footage.is_video else f": {abridge(faceless)}")
     if chooser.others and settings.who == "main":
         log.warning(
-            "%s shows several people; the largest was taken. `dfkeras extract --who` chooses another.",
-            footage.path,
+            "%s shows several people; the largest was taken. `dfkeras extract --who` chooses another.", footage.path
         )
 
 

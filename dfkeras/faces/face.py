@@ -42,9 +42,7 @@ class Face:
         self.source_filename: str | None = self.metadata.get("source_filename")
 
     @classmethod
-    def from_image(
-        cls, image: np.ndarray, metadata: dict[str, Any], name: str, person: str | None = None
-    ) -> Self:
+    def from_image(cls, image: np.ndarray, metadata: dict[str, Any], name: str, person: str | None = None) -> Self:
         return cls(with_metadata(encode_image(to_uint8(image), ".jpg"), dumps(metadata)), name, person)
 
     @functools.cached_property
@@ -132,16 +130,12 @@ class Face:
         }
         if self.polygons:
             moved = [(kind, geometry.transform_points(matrix, points)) for kind, points in self.polygons]
-            metadata["seg_ie_polys"] = {"polys": [{"type": int(k), "pts": np.float32(p)} for k, p in moved]}
+            metadata["seg_ie_polys"] = {"polys": [{"type": int(k), "pts": np.asarray(p, "float32")} for k, p in moved]}
         if self.image_to_face_mat is not None:
             metadata["image_to_face_mat"] = geometry.compose(matrix, self.image_to_face_mat)
-        if self.xseg_mask is not None and (
-            face_type != self.face_type or metadata["xseg_mask"].dtype.kind == "f"
-        ):
+        if self.xseg_mask is not None and (face_type != self.face_type or self.metadata["xseg_mask"].dtype.kind == "f"):
             metadata["xseg_mask"] = encode_mask(self.reframe(self.mask, face_type, 256))
-        return Face.from_image(
-            self.reframe(self.image, face_type, size), metadata, self._jpeg_name, self.person
-        )
+        return Face.from_image(self.reframe(self.image, face_type, size), metadata, self._jpeg_name, self.person)
 
     @property
     def _jpeg_name(self) -> str:

@@ -24,9 +24,7 @@ def _descriptor() -> tuple[Any, Any]:
         importlib.util.find_spec("face_recognition_models")
         or import_extra("face_recognition_models", "identity").__spec__
     )
-    path = (
-        Path(str(package and package.origin)).parent / "models" / "dlib_face_recognition_resnet_model_v1.dat"
-    )
+    path = Path(str(package and package.origin)).parent / "models" / "dlib_face_recognition_resnet_model_v1.dat"
     return dlib, dlib.face_recognition_model_v1(str(path))
 
 
@@ -37,9 +35,7 @@ def describe(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     points = [dlib.point(round(x), round(y)) for x, y in geometry.transform_points(matrix, landmarks)]
     face = np.ascontiguousarray(to_uint8(geometry.crop(image, matrix, 256)[..., :3]))
     return np.array(
-        network.compute_face_descriptor(
-            face, dlib.full_object_detection(dlib.rectangle(0, 0, 255, 255), points)
-        )
+        network.compute_face_descriptor(face, dlib.full_object_detection(dlib.rectangle(0, 0, 255, 255), points))
     )
 
 

@@ -78,9 +78,7 @@ def read_zip(path: Path) -> list[Entry]:
         raise DFKerasError("not a ZIP file, or cut short") from error
     names = set(archive.namelist())
     if "config.pak" in names:
-        index = [
-            item for item in _read_index(read("config.pak", MAX_INDEX_BYTES)) if item["filename"] in names
-        ]
+        index = [item for item in _read_index(read("config.pak", MAX_INDEX_BYTES)) if item["filename"] in names]
         return [_entry(item, functools.partial(read, item["filename"])) for item in index]
     members = [(name, name.split("/")) for name in sorted(names, key=natural_order)]  # a zipped folder
     several_folders = len({tuple(parts[:-1]) for _, parts in members if is_image_name(parts[-1])}) > 1
@@ -128,7 +126,7 @@ def write_pak(path: Path, faces: Sequence[Face]) -> None:
     index, sizes = [], [0]
     for face in faces:
         header = open_header(face.data)
-        polygons = [{"type": int(kind), "pts": np.float32(points)} for kind, points in face.polygons]
+        polygons = [{"type": int(kind), "pts": np.asarray(points, "float32")} for kind, points in face.polygons]
         mask = face.metadata.get("xseg_mask")
         mask_key = "xseg_mask" if mask is not None and mask.dtype.kind == "f" else "xseg_mask_compressed"
         index.append(
@@ -141,7 +139,5 @@ def write_pak(path: Path, faces: Sequence[Face]) -> None:
         sizes.append(len(face.data))
     pickled = dumps(index)
     with publishing(path) as partial, partial.open("wb") as file:
-        file.write(
-            np.array([1, len(pickled)], "<u8").tobytes() + pickled + np.cumsum(sizes, dtype="<u8").tobytes()
-        )
+        file.write(np.array([1, len(pickled)], "<u8").tobytes() + pickled + np.cumsum(sizes, dtype="<u8").tobytes())
         file.writelines(face.data for face in faces)

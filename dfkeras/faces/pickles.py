@@ -12,11 +12,12 @@ import numpy as np
 
 from dfkeras.errors import DFKerasError
 
-_FaceType = enum.IntEnum(
-    "_FaceType",
-    {"HALF": 0, "MID_FULL": 1, "FULL": 2, "FULL_NO_ALIGN": 3, "WHOLE_FACE": 4, "CUSTOM": 5}
-    | {"HEAD": 10, "HEAD_NO_ALIGN": 20, "MARK_ONLY": 100},
-)  # type: ignore[misc]
+
+class _FaceType(enum.IntEnum):
+    HALF, MID_FULL, FULL, FULL_NO_ALIGN, WHOLE_FACE, CUSTOM = range(6)
+    HEAD, HEAD_NO_ALIGN, MARK_ONLY = 10, 20, 100
+
+
 _SampleType = enum.IntEnum("_SampleType", {"IMAGE": 0, "FACE": 1})
 _ENUMS = {"facelib.FaceType.FaceType": _FaceType, "samplelib.Sample.SampleType": _SampleType}
 

@@ -51,7 +51,7 @@ class Tracker:
         """When and where each recent track was last seen."""
 
     def follow(self, frames: Iterable[Frame]) -> Iterator[Scene]:
-        previous, thumbnail, change = None, None, 0.0
+        previous, thumbnail, change = None, np.zeros(0), 0.0
         sightings: list[Sighting] = []
         for frame in frames:
             image = np.ascontiguousarray(to_uint8(frame.image[..., :3]))
@@ -88,18 +88,14 @@ class Tracker:
             for region in sorted(regions, key=lambda region: region.centre.real):
                 if is_new(region) and (found := self.finder.locate(image, region)) and is_new(found[1]):
                     now.append(Sighting(self._track_for(found[1], now), *found, index))
-        recent = {
-            track: seen for track, seen in self.remembered.items() if index - seen[0] < _REMEMBER_FRAMES
-        }
+        recent = {track: seen for track, seen in self.remembered.items() if index - seen[0] < _REMEMBER_FRAMES}
         self.remembered = recent | {each.track: (index, each.region) for each in now}
         return now
 
     def _track_for(self, region: Region, taken: list[Sighting]) -> int:
         """A face that comes back where one was lost is the same face."""
         free = set(self.remembered) - {each.track for each in taken}
-        distance, track = min(
-            ((region.distance(self.remembered[each][1]), each) for each in free), default=(9, 0)
-        )
+        distance, track = min(((region.distance(self.remembered[each][1]), each) for each in free), default=(9, 0))
         if distance < 0.8:
             return track
         self.next_track += 1
@@ -109,11 +105,8 @@ class Tracker:
 def _flow(previous: np.ndarray, image: np.ndarray, old: Sighting, landmarks: np.ndarray) -> np.ndarray:
     """How each landmark's surroundings moved, which is far more precise than where the landmark is."""
     matrix = old.region.matrix(_FLOW_SIZE)
-    patches = [
-        cv2.cvtColor(geometry.crop(each, matrix, _FLOW_SIZE), cv2.COLOR_RGB2GRAY)
-        for each in (previous, image)
-    ]
-    start = np.float32(geometry.transform_points(matrix, old.landmarks))
+    patches = [cv2.cvtColor(geometry.crop(each, matrix, _FLOW_SIZE), cv2.COLOR_RGB2GRAY) for each in (previous, image)]
+    start = np.asarray(geometry.transform_points(matrix, old.landmarks), "float32")
     end, found, _ = cv2.calcOpticalFlowPyrLK(*patches, start, None, winSize=(21, 21), maxLevel=2)
     return np.where(found, (end - start) @ np.linalg.inv(matrix[:, :2]).T, landmarks - old.landmarks)
 

@@ -33,7 +33,7 @@ def export_model(run: PathLike, file: PathLike, overwrite: bool = False) -> None
     side = model.settings.resolution
     inputs = {"images": np.stack([draw(name, look_of(name, 0), side)[0] for name in PEOPLE])}
     if hasattr(model.settings, "morph_factor"):
-        inputs["morph"] = np.float32([0.65])
+        inputs["morph"] = np.asarray([0.65], "float32")
     expected = _by_name(model.infer(model.call, *inputs.values()))
     with publishing(file) as partial:
         if suffix == ".keras":
@@ -68,9 +68,7 @@ def _write_onnx(
     converter, onnx, runtime = (import_extra(name, "onnx") for name in ("tf2onnx", "onnx", "onnxruntime"))
     input_names = ["in_face:0", "morph_value:0"][: len(inputs)] if as_deepfacelab else list(inputs)
     output_names = (
-        {k: v for k, v in _DEEPFACELAB_OUTPUTS.items() if k in outputs}
-        if as_deepfacelab
-        else {k: k for k in outputs}
+        {k: v for k, v in _DEEPFACELAB_OUTPUTS.items() if k in outputs} if as_deepfacelab else {k: k for k in outputs}
     )
 
     def reorder(x: Any) -> Any:
@@ -100,7 +98,6 @@ def _write_onnx(
 
     session = runtime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
     feed = {
-        name: np.ascontiguousarray(reorder(array))
-        for name, array in zip(input_names, inputs.values(), strict=True)
+        name: np.ascontiguousarray(reorder(array)) for name, array in zip(input_names, inputs.values(), strict=True)
     }
     return dict(zip(output_names, map(reorder, session.run(None, feed)), strict=True))

@@ -53,13 +53,9 @@ def import_model(source: PathLike, run: PathLike, *overrides: str) -> None:
     with publishing(run) as partial:
         folder = RunFolder(partial)
         folder.write_config(config)
-        columns = ["step", "seconds", "loss", "val_loss"] + ["src_loss", "dst_loss"] * (
-            files.family != "xseg"
-        )
+        columns = ["step", "seconds", "loss", "val_loss"] + ["src_loss", "dst_loss"] * (files.family != "xseg")
         write_rows(
-            folder.metrics,
-            columns,
-            _history(record.get("loss_history"), step, stage.train.log_every, columns[4:]),
+            folder.metrics, columns, _history(record.get("loss_history"), step, stage.train.log_every, columns[4:])
         )
         arrays = {name: variable.value for name, variable in named_state(model).items()}
         folder.checkpoints.write(step, arrays, {"settings": stage.to_dict()})
@@ -77,14 +73,10 @@ def _config(
     if files.family == "xseg":
         weights = files.read("256")
         if "conv_center/conv/weight:0" in weights:
-            raise DFKerasError(
-                "This XSeg is from before May 2021: a network that DeepFaceLab itself no longer opens."
-            )
+            raise DFKerasError("This XSeg is from before May 2021: a network that DeepFaceLab itself no longer opens.")
         values["model"]["width"] = getattr(weights.get("conv01/conv/bias:0"), "size", 32)
     elif files.path("GAN").exists() and not values["model"].get("gan_power"):
-        notes.append(
-            f"{files.path('GAN').name} is left behind, as gan_power is 0; add model.gan_power=0.1 to take it"
-        )
+        notes.append(f"{files.path('GAN').name} is left behind, as gan_power is 0; add model.gan_power=0.1 to take it")
     try:
         return parse_config(apply_overrides(values | {"output": str(run)}, overrides)), notes
     except DFKerasError as error:
@@ -112,9 +104,7 @@ class _Transfer:
         if array.squeeze().shape != tuple(side for side in shape if side != 1):
             raise DFKerasError(f"{path}: {key} is {array.shape}, but the model's options call for {shape}.")
         if not np.isfinite(array).all():
-            raise DFKerasError(
-                f"{path}: {key} is not finite, so this save has collapsed. Try one of its autobackups."
-            )
+            raise DFKerasError(f"{path}: {key} is not finite, so this save has collapsed. Try one of its autobackups.")
         return stored.to_rgb(array.reshape(shape).astype(np.float32))
 
     def _take_network(self, name: str) -> bool:
@@ -122,10 +112,7 @@ class _Transfer:
         file = weights[0][1].file
         unused = sorted(map(str, self.read(file).keys() - {f"{stored.key}:0" for _, stored in weights}))
         try:
-            arrays = [
-                self._array(file, f"{stored.key}:0", stored, tuple(weight.shape))
-                for weight, stored in weights
-            ]
+            arrays = [self._array(file, f"{stored.key}:0", stored, tuple(weight.shape)) for weight, stored in weights]
             if unused:
                 raise DFKerasError(
                     f"{self.files.path(file)} holds weights that its options do not call for: {abridge(unused, 3)}."
@@ -133,9 +120,7 @@ class _Transfer:
         except DFKerasError as error:
             if name != "gan":
                 raise
-            log.warning(
-                "Starting a new discriminator; the stored one may be from before July 2021. %s", error
-            )
+            log.warning("Starting a new discriminator; the stored one may be from before July 2021. %s", error)
             return False
         for (weight, _), array in zip(weights, arrays, strict=True):
             weight.assign(array)
@@ -153,9 +138,7 @@ class _Transfer:
             stored = self.stored(weight.path)
             for ours, theirs in slots.items():
                 if (key := f"{theirs}_{stored.scope}/{stored.key}_0:0") in arrays:
-                    variables[slot_name(weight.path, ours)].assign(
-                        self._array(file, key, stored, tuple(weight.shape))
-                    )
+                    variables[slot_name(weight.path, ours)].assign(self._array(file, key, stored, tuple(weight.shape)))
                     taken += 1
         if taken and isinstance(iterations := arrays.get("iters:0"), int):
             optimizer.iterations.assign(iterations % 2**31)
@@ -171,8 +154,6 @@ def _history(history: Any, step: int, every: int, names: list[str]) -> Iterator[
             chunk = [row[:2] for row in rows[start : start + every]]
             means = [math.fsum(column) / len(chunk) for column in zip(*chunk, strict=False)]
             values = {"loss": sum(means)} | dict(zip(names, means, strict=False))
-            yield {"step": first + start + len(chunk), "seconds": 0} | {
-                k: f"{v:.6g}" for k, v in values.items()
-            }
+            yield {"step": first + start + len(chunk), "seconds": 0} | {k: f"{v:.6g}" for k, v in values.items()}
     except (TypeError, ValueError, OverflowError):
         log.warning("The loss history is damaged from step %d on, and is left out from there.", first + start)

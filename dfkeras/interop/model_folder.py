@@ -25,19 +25,13 @@ class ModelFolder:
             raise DFKerasError(f"{path} does not exist.")
         models = {}
         for file in sorted(path.glob("[!.]*")) if path.is_dir() else [path]:
-            if match := re.fullmatch(
-                r"(.+_(SAEHD|AMP|Quick96))_data\.dat|((XSeg))_(data\.dat|256\.npy)", file.name
-            ):
-                models[match[1] or match[3]] = cls(
-                    file.parent, match[1] or match[3], _FAMILIES[match[2] or match[4]]
-                )
+            if match := re.fullmatch(r"(.+_(SAEHD|AMP|Quick96))_data\.dat|((XSeg))_(data\.dat|256\.npy)", file.name):
+                models[match[1] or match[3]] = cls(file.parent, match[1] or match[3], _FAMILIES[match[2] or match[4]])
         if len(models) > 1:
             names = abridge([f"{prefix}_data.dat" for prefix in models])
             raise DFKerasError(f"{path} holds several models. Name one of these files instead: {names}.")
         if not models:
-            raise DFKerasError(
-                f"{path} holds no SAEHD, AMP, Quick96 or XSeg model: there is no *_data.dat of one."
-            )
+            raise DFKerasError(f"{path} holds no SAEHD, AMP, Quick96 or XSeg model: there is no *_data.dat of one.")
         return next(iter(models.values()))
 
     def path(self, part: str) -> Path:

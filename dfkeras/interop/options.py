@@ -12,7 +12,7 @@ _WITHOUT_EFFECT = {
     "preview_samples", "preview_mf", "force_full_preview", "session_name", "maximum_n_backups",
 }  # fmt: skip
 _NEUTRAL = (False, "n", "none", "SSIM", None)
-_MVE_AUGMENTATIONS = {
+_MVE_AUGMENTATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "random_blur": ("augment", {"MotionBlur": {"p": 0.5}}),
     "random_noise": ("augment", {"GaussNoise": {"std_range": [0.0, 0.06], "p": 0.5}}),
     "random_jpeg": ("augment", {"ImageCompression": {"quality_range": [50, 100], "p": 0.5}}),
@@ -24,11 +24,9 @@ _MVE_AUGMENTATIONS = {
 def translate(family: str, stored: dict[str, Any], step: int) -> tuple[dict[str, Any], list[str]]:
     """The config's sections, and a line for each option that they cannot honour exactly."""
     notes = [
-        f"{key}: not a plain value"
-        for key, value in stored.items()
-        if not isinstance(value, int | float | str | None)
+        f"{key}: not a plain value" for key, value in stored.items() if not isinstance(value, int | float | str | None)
     ]
-    options = {
+    options: dict[str, Any] = {
         key: value
         for key, value in stored.items()
         if isinstance(value, int | float | str) and key not in _WITHOUT_EFFECT
@@ -42,9 +40,7 @@ def translate(family: str, stored: dict[str, Any], step: int) -> tuple[dict[str,
 
     if architecture := options.pop("archi", None):
         if architecture in ("dfhd", "liaehd"):
-            raise DFKerasError(
-                f"{architecture} is a network from early 2020 that DeepFaceLab itself no longer opens."
-            )
+            raise DFKerasError(f"{architecture} is a network from early 2020 that DeepFaceLab itself no longer opens.")
         model["architecture"] = {"dfuhd": "df-u", "liaeuhd": "liae-u"}.get(architecture, architecture)
     if "mouth_prio" in options:  # the MVE fork has a switch for each
         eyes, mouth = options.pop("eyes_prio", False), options.pop("mouth_prio")
@@ -70,10 +66,4 @@ def translate(family: str, stored: dict[str, Any], step: int) -> tuple[dict[str,
             data.setdefault(section, []).append(transform)
             notes.append(f"{key}: approximated by {next(iter(transform))} in data.{section}")
     notes += [f"{key} = {reprlib.repr(value)}" for key, value in options.items() if value not in _NEUTRAL]
-    return {
-        "preset": "deepfacelab",
-        "model": model,
-        "data": data,
-        "train": train,
-        "optimizer": optimizer,
-    }, notes
+    return {"preset": "deepfacelab", "model": model, "data": data, "train": train, "optimizer": optimizer}, notes

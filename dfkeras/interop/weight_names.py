@@ -49,17 +49,12 @@ class Stored(NamedTuple):
 def stored_as(path: str, family: str, deep_encoder: bool) -> Stored:
     layer, _, variable = path.rpartition("/")
     network = layer.partition("/")[0]
-    file, scope = (_FILES | {"gan": ("GAN", "GAN" if family == "amp" else "D_src")}).get(
-        network, (network, network)
-    )
+    file, scope = (_FILES | {"gan": ("GAN", "GAN" if family == "amp" else "D_src")}).get(network, (network, network))
     name = next(match.expand(theirs) for ours, theirs in _LAYERS if (match := re.fullmatch(ours, layer)))
     if network == "encoder" and not deep_encoder:
         name = f"down1/downs_{int(layer[-1]) - 1}/conv1"
     reads_color = path in ("encoder/down1/kernel", "gan/input/kernel", "unet/conv01/kernel")
     draws_color = re.match(r"decoder\w*/output/", path)
     return Stored(
-        file,
-        scope,
-        f"{name}/{_VARIABLES.get(variable, variable)}",
-        2 if reads_color else -1 if draws_color else None,
+        file, scope, f"{name}/{_VARIABLES.get(variable, variable)}", 2 if reads_color else -1 if draws_color else None
     )

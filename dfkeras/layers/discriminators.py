@@ -23,9 +23,7 @@ def code_discriminator(shape: Shape, name: str | None = None) -> keras.Model:
     return patch_discriminator(shape, [(4, 2)] + [(3, 2)] * (shape[0] // 8), name=name)
 
 
-def unet_discriminator(
-    shape: Shape, strides: Sequence[int], width: int = 16, name: str | None = None
-) -> keras.Model:
+def unet_discriminator(shape: Shape, strides: Sequence[int], width: int = 16, name: str | None = None) -> keras.Model:
     """Returns logits for each patch and for each pixel (Schönfeld et al., arXiv:2002.12655)."""
     activate = layers.LeakyReLU(0.2)
     picture = keras.Input(shape)

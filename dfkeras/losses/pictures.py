@@ -20,9 +20,7 @@ def mae(x: Tensor, y: Tensor) -> Tensor:
 def dssim(x: Tensor, y: Tensor, window: int = 11) -> Tensor:
     """(1 - SSIM) / 2, after Wang et al. 2004. The window has sigma 1.5 whatever its size."""
     taps = gaussian_taps(window, 1.5)
-    mean_x, mean_y, product, energy = (
-        separable_filter(values, taps) for values in (x, y, x * y, x * x + y * y)
-    )
+    mean_x, mean_y, product, energy = (separable_filter(values, taps) for values in (x, y, x * y, x * x + y * y))
     mean_product, mean_energy = 2 * mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
     luminance = (mean_product + 0.01**2) / (mean_energy + 0.01**2)
     structure = (2 * product - mean_product + 0.03**2) / (energy - mean_energy + 0.03**2)

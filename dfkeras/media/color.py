@@ -5,12 +5,10 @@ import functools
 import cv2
 import numpy as np
 
-_LAB_RANGE = (np.float32([0, -127, -127]), np.float32([100, 127, 127]))
+_LAB_RANGE = (np.asarray([0, -127, -127], "float32"), np.asarray([100, 127, 127], "float32"))
 
 
-def transfer_color(
-    mode: str, image: np.ndarray, reference: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def transfer_color(mode: str, image: np.ndarray, reference: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Apply `rct`, `lct`, `mkl`, `idt` or `sot` to two pictures of one size."""
     if mode == "idt":
         return iterative_distribution(image, reference, np.linalg.qr(rng.standard_normal((20, 3, 3)))[0])
@@ -19,9 +17,7 @@ def transfer_color(
     return apply_linear(mode, fit_linear(mode, image, reference), image)
 
 
-def fit_linear(
-    mode: str, image: np.ndarray, reference: np.ndarray, area: np.ndarray | None = None
-) -> np.ndarray:
+def fit_linear(mode: str, image: np.ndarray, reference: np.ndarray, area: np.ndarray | None = None) -> np.ndarray:
     """The 3x4 affine colour map of `rct` (in Lab), `lct` or `mkl`, from the pixels inside `area`."""
     (mean, spread), (goal_mean, goal_spread) = (_moments(mode, each, area) for each in (image, reference))
     if mode == "rct":  # Reinhard et al. 2001
@@ -71,12 +67,10 @@ def _histogram_moves(values: np.ndarray, goal: np.ndarray, bins: int = 256) -> n
     low, high = min(values.min(), goal.min()), max(values.max(), goal.max())
     width = max(high - low, np.float32(1e-6)) / bins
     places = (values - low) / width
-    cells, goal_cells = (
-        np.minimum(each.astype(np.intp), bins - 1) for each in (places, (goal - low) / width)
-    )
+    cells, goal_cells = (np.minimum(each.astype(np.intp), bins - 1) for each in (places, (goal - low) / width))
     shares = [np.bincount(each, minlength=bins).cumsum() / len(each) for each in (cells, goal_cells)]
     table = np.interp(shares[0], shares[1], np.arange(1, bins + 1))
-    table = np.float32([table[0], *table])  # where each bin edge goes
+    table = np.asarray([table[0], *table], "float32")  # where each bin edge goes
     return (table[cells] + np.diff(table)[cells] * (places - cells.astype(np.float32)) - places) * width
 
 

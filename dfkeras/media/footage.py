@@ -94,10 +94,8 @@ class Footage:
             options = {"protocol_whitelist": "file", "pattern_type": "none"}
             container = av.open(f"file:{self.path.absolute()}", options=options, metadata_errors="replace")
         except av.FFmpegError as error:
-            raise DFKerasError(
-                f"{self.path} is not a video or picture that can be read: {error.strerror}."
-            ) from error
-        stream = container.streams.best("video")
+            raise DFKerasError(f"{self.path} is not a video or picture that can be read: {error.strerror}.") from error
+        stream: Any = container.streams.best("video")
         if stream is None or stream.codec_context is None or stream.width * stream.height > MAX_PIXELS:
             container.close()
             raise DFKerasError(f"{self.path} holds no video that can be read.")
@@ -129,6 +127,4 @@ class Footage:
                     if index >= start:
                         yield Frame(index, f"{index + 1:05d}.png", frame, converter)
             except av.FFmpegError as error:
-                raise DFKerasError(
-                    f"{self.path} is damaged at frame {index + 2}: {error.strerror}."
-                ) from error
+                raise DFKerasError(f"{self.path} is damaged at frame {index + 2}: {error.strerror}.") from error

@@ -71,9 +71,7 @@ def decode_exact(data: bytes) -> np.ndarray:
     if image is None or image.dtype not in (np.uint8, np.uint16):
         raise DFKerasError("damaged, or not an 8- or 16-bit picture")
     channels = 1 if image.ndim == 2 else image.shape[2]
-    image = cv2.cvtColor(
-        image, {1: cv2.COLOR_GRAY2RGB, 3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGBA}[channels]
-    )
+    image = cv2.cvtColor(image, {1: cv2.COLOR_GRAY2RGB, 3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGBA}[channels])
     # OpenCV has turned a TIFF already.
     orientation = header.getexif().get(ExifTags.Base.Orientation) if "exif" in header.info else 1
     turns = {3: 2, 4: 2, 5: -1, 6: -1, 7: 1, 8: 1}.get(orientation or 1, 0)
@@ -109,7 +107,7 @@ def write_image(path: PathLike, image: np.ndarray) -> None:
 def to_float(image: np.ndarray) -> np.ndarray:
     """float32 in [0, 1], from uint8, uint16 or floats that are in that range already."""
     if image.dtype in (np.uint8, np.uint16):
-        return image.astype(np.float32) / np.iinfo(image.dtype).max
+        return np.divide(image, np.iinfo(image.dtype).max, dtype=np.float32)
     if image.dtype.kind != "f" or not -0.5 <= image.min() <= image.max() <= 1.5:
         raise DFKerasError(
             f"Pictures should be uint8, or floats in [0, 1], not {image.dtype} from {image.min()} to {image.max()}."
@@ -120,8 +118,10 @@ def to_float(image: np.ndarray) -> np.ndarray:
 def to_depth(image: np.ndarray, dtype: type[np.integer]) -> np.ndarray:
     if image.dtype == dtype:
         return image
-    values = np.clip(image, 0, 1) if image.dtype.kind == "f" else to_float(image)
-    return (values * np.iinfo(dtype).max + 0.5).astype(dtype)
+    values = np.clip(image, 0, 1).astype(np.float32, copy=False) if image.dtype.kind == "f" else to_float(image)
+    values *= np.iinfo(dtype).max
+    values += 0.5
+    return values.astype(dtype)
 
 
 def to_uint8(image: np.ndarray) -> np.ndarray:

@@ -32,19 +32,15 @@ class Placement:
         track: int = 0,
         motion: complex = 0,
     ) -> None:
-        self.landmarks, self.face_type, self.size, self.track, self.motion = (
-            landmarks,
-            face_type,
-            size,
-            track,
-            motion,
-        )
+        self.landmarks, self.face_type, self.size, self.track, self.motion = (landmarks, face_type, size, track, motion)
         self.cut_matrix = geometry.alignment(landmarks, face_type, size)
         self.paste_matrix = geometry.alignment(landmarks, face_type, size, 1 + settings.face_scale / 100)
         self.crop = to_float(geometry.crop(image, self.cut_matrix, size)[..., :3])
-        square = np.array([(x, y) for x in (-2, size + 2) for y in (-2, size + 2)])
-        matrices = (cv2.invertAffineTransform(each) for each in (self.cut_matrix, self.paste_matrix))
-        self.corners = np.vstack([geometry.transform_points(matrix, square) for matrix in matrices])
+
+    def outline(self, left: float, top: float, right: float, bottom: float) -> np.ndarray:
+        """Where a box of the model's picture lands in the frame, with a margin for interpolation."""
+        box = np.array([(x, y) for x in (left - 3, right + 3) for y in (top - 3, bottom + 3)])
+        return geometry.transform_points(cv2.invertAffineTransform(self.paste_matrix), box)
 
 
 @dataclasses.dataclass
@@ -62,7 +58,8 @@ class Edit:
         result = image.copy()
         if self.matte.size:
             changed = self.pixels if image.dtype.kind == "f" else to_depth(self.pixels, image.dtype.type)
-            np.copyto(result[self.window][..., :3], changed, where=(self.matte > 0)[..., None])
+            part = result[self.window][..., :3]
+            part[:] = cv2.copyTo(changed, (self.matte > 0).view(np.uint8), part.copy())
         return result
 
     def whole_matte(self, shape: tuple[int, ...]) -> np.ndarray:
@@ -81,37 +78,49 @@ class Compositor:
         """`swaps` pairs each placement with what the model made of its crop."""
         self.grader.keep_only({placement.track for placement, _ in swaps})
         swaps = [] if self.settings.mode == "original" else swaps
-        points = [placement.corners for placement, _ in swaps]
+        shaped = [self._matte(image, placement, swap) for placement, swap in swaps]
+        points = [self._reach(placement, matte) for (placement, _), matte in zip(swaps, shaped, strict=True)]
         banner = effects.caption_banner(self.settings.caption, image.shape) if self.settings.caption else None
         if banner is not None:
             points.append(np.array([(0, len(image) - len(banner)), image.shape[1::-1]]))
-        corners = np.clip(np.vstack(points or [(0, 0)]), 0, image.shape[1::-1])
+        corners = np.clip(np.vstack(points or [np.zeros(2)]), 0, image.shape[1::-1])
         (left, top), (right, bottom) = (
             np.floor(corners.min(axis=0)).astype(int),
             np.ceil(corners.max(axis=0)).astype(int),
         )
         window = np.s_[top:bottom, left:right]
-        edit = Edit(
-            window, to_float(image[window][..., :3]), np.zeros((bottom - top, right - left), np.float32)
-        )
-        for placement, swap in swaps if edit.matte.size else []:
-            self._paste(edit, image, placement, swap)
+        edit = Edit(window, to_float(image[window][..., :3]), np.zeros((bottom - top, right - left), np.float32))
+        for (placement, swap), matte in zip(swaps, shaped, strict=True) if edit.matte.size else []:
+            self._paste(edit, placement, swap.face, matte)
         if banner is not None:
             edit.pixels[-len(banner) :], edit.matte[-len(banner) :] = banner, 1
         return edit
 
-    def _paste(self, edit: Edit, image: np.ndarray, placement: Placement, swap: Any) -> None:
-        settings, size, face = self.settings, placement.size, swap.face
+    @property
+    def _refines(self) -> bool:
+        """Whether the pasted face is cut out again for more work."""
+        settings = self.settings
+        return settings.mode != "raw-rgb" and bool(
+            "seamless" in settings.mode or settings.sharpen or settings.motion_blur
+        )
+
+    def _reach(self, placement: Placement, matte: np.ndarray) -> np.ndarray:
+        size = placement.size
+        if self._refines:
+            beyond = size * max(0, self.settings.face_scale / 200)
+            return placement.outline(-beyond, -beyond, size + beyond, size + beyond)
+        left, top, width, height = np.multiply(
+            cv2.boundingRect(cv2.compare(matte, 0.003, cv2.CMP_GT)), size / len(matte)
+        )
+        return placement.outline(left, top, left + width, top + height)
+
+    def _paste(self, edit: Edit, placement: Placement, face: np.ndarray, matte: np.ndarray) -> None:
+        settings, size = self.settings, placement.size
         to_frame = np.array([[1, 0, edit.window[1].start], [0, 1, edit.window[0].start]])
-        cut, paste = (
-            geometry.compose(each, to_frame) for each in (placement.cut_matrix, placement.paste_matrix)
-        )
-        matte = self._matte(image, placement, swap)
-        alpha = mattes.without_haze(
-            _unwarp(matte, mattes.FINER * paste, edit.matte.shape, cv2.BORDER_CONSTANT)
-        )
+        cut, paste = (geometry.compose(each, to_frame) for each in (placement.cut_matrix, placement.paste_matrix))
+        alpha = mattes.without_haze(_unwarp(matte, len(matte) / size * paste, edit.matte.shape, cv2.BORDER_CONSTANT))
         area = cv2.resize(matte, (size, size), interpolation=cv2.INTER_CUBIC) > 0
-        if min(cv2.boundingRect(cv2.compare(alpha, 0.1, cv2.CMP_GE))[2:]) < 4 or not area.any():
+        if alpha.size < 16 or min(cv2.boundingRect(cv2.compare(alpha, 0.1, cv2.CMP_GE))[2:]) < 4 or not area.any():
             return
         is_seamless = settings.mode.startswith("seamless")
         if not is_seamless and settings.mode != "raw-rgb":
@@ -120,13 +129,15 @@ class Compositor:
         result = cv2.blendLinear(
             _seamless(layer, edit.pixels, alpha) if is_seamless else layer, edit.pixels, alpha, 1 - alpha
         )
-        if settings.mode != "raw-rgb" and (is_seamless or settings.sharpen or settings.motion_blur):
-            face = np.clip(geometry.crop(result, cut, size), 0, 1)
+        if self._refines:
+            recut = cv2.warpAffine(result, cut, (size, size), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+            face = np.clip(recut, 0, 1)
             face = self.grader.grade(face, placement.crop, area, placement.track) if is_seamless else face
             face, paste = self._finish(face, placement), cut
             result = cv2.blendLinear(_unwarp(face, paste, alpha.shape), edit.pixels, alpha, 1 - alpha)
         edit.pixels, edit.matte = result, cv2.max(edit.matte, alpha)
         if settings.patches:
+            matte = _unwarp(matte, len(matte) / size / mattes.FINER * np.eye(2, 3), (mattes.FINER * size,) * 2)
             edit.patches.append(
                 (placement, _patch(face, paste, matte, geometry.compose(placement.paste_matrix, to_frame)))
             )
@@ -147,20 +158,14 @@ class Compositor:
             picture = to_float(geometry.crop(image, view, side)[..., :3])
             from_view = geometry.compose(placement.cut_matrix, cv2.invertAffineTransform(view))
             if whose == "src":
-                own = np.clip(
-                    _unwarp(swap.src_mask[..., 0], from_view, (side, side), cv2.BORDER_CONSTANT), 0, 1
-                )
+                own = np.clip(_unwarp(swap.src_mask[..., 0], from_view, (side, side), cv2.BORDER_CONSTANT), 0, 1)
                 picture = cv2.blendLinear(_unwarp(swap.face, from_view, (side, side)), picture, own, 1 - own)
             found = self.segmenter.segment(picture)[..., 0]
-            return cv2.warpAffine(
-                found * (found >= 0.1), mattes.FINER * from_view, (mattes.FINER * size,) * 2
-            )
+            return cv2.warpAffine(found * (found >= 0.1), mattes.FINER * from_view, (mattes.FINER * size,) * 2)
 
         erode = size // 8 if settings.erode is None else settings.erode
         blur = 3 * size // 8 if settings.blur is None else settings.blur
-        return mattes.shape_matte(
-            mattes.choose_mask(settings.mask_mode, swap, hull, segment), size, erode, blur
-        )
+        return mattes.shape_matte(mattes.choose_mask(settings.mask_mode, swap, hull, segment), size, erode, blur)
 
     def _finish(self, face: np.ndarray, placement: Placement) -> np.ndarray:
         settings = self.settings
@@ -193,8 +198,6 @@ def _seamless(layer: np.ndarray, frame: np.ndarray, alpha: np.ndarray) -> np.nda
     return to_float(cv2.seamlessClone(to_uint8(layer), to_uint8(frame), mask, centre, cv2.NORMAL_CLONE))
 
 
-def _patch(
-    face: np.ndarray, face_matrix: np.ndarray, matte: np.ndarray, matte_matrix: np.ndarray
-) -> np.ndarray:
+def _patch(face: np.ndarray, face_matrix: np.ndarray, matte: np.ndarray, matte_matrix: np.ndarray) -> np.ndarray:
     to_face = geometry.compose(face_matrix, cv2.invertAffineTransform(mattes.FINER * matte_matrix))
     return np.dstack([_unwarp(face, to_face, matte.shape), matte])

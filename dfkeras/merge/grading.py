@@ -27,9 +27,9 @@ class Grader:
             face = self._steadily(mode, affine, face, area, track)
         elif mode != "none":
             rng = np.random.default_rng(0)  # the same directions in every frame, or colours would flicker
-            pair = (face * inside, shot * inside) if masked else (face, shot)
+            ours, goal = (face * inside, shot * inside) if masked else (face, shot)
             graded = (
-                color.mixed_transfer(*pair, rng) if mode == "mix" else color.transfer_color(mode, *pair, rng)
+                color.mixed_transfer(ours, goal, rng) if mode == "mix" else color.transfer_color(mode, ours, goal, rng)
             )
             face = np.where(inside, graded, face) if masked else graded
         if self.settings.mode.endswith("hist-match"):
@@ -41,16 +41,12 @@ class Grader:
             face = color.match_histograms(*pair, self.settings.hist_match_threshold)
         return face
 
-    def _steadily(
-        self, mode: str, affine: np.ndarray, face: np.ndarray, area: np.ndarray, track: int
-    ) -> np.ndarray:
+    def _steadily(self, mode: str, affine: np.ndarray, face: np.ndarray, area: np.ndarray, track: int) -> np.ndarray:
         if track in self._maps:
             sample = np.ascontiguousarray(face[area][::37, None])
             change = np.abs(
                 color.apply_linear(mode, affine, sample) - color.apply_linear(mode, self._maps[track], sample)
             ).mean()
-            affine = self._maps[track] + np.clip(change / _FULL_SPEED_AT, _SLOWEST, 1) * (
-                affine - self._maps[track]
-            )
+            affine = self._maps[track] + np.clip(change / _FULL_SPEED_AT, _SLOWEST, 1) * (affine - self._maps[track])
         self._maps[track] = affine
         return color.apply_linear(mode, affine, face)

@@ -39,11 +39,7 @@ class Signer:
             key = keys.load_pem_private_key(private_key.read_bytes(), None)
             curve = getattr(getattr(key, "curve", None), "key_size", None)
             algorithm = (
-                f"es{512 if curve == 521 else curve}"
-                if curve
-                else "ps256"
-                if hasattr(key, "key_size")
-                else "ed25519"
+                f"es{512 if curve == 521 else curve}" if curve else "ps256" if hasattr(key, "key_size") else "ed25519"
             )
             pem = key.private_bytes(keys.Encoding.PEM, keys.PrivateFormat.PKCS8, keys.NoEncryption())
             info = self._c2pa.C2paSignerInfo(algorithm.encode(), certificate.read_bytes(), pem, None)

@@ -37,12 +37,13 @@ def without_haze(mask: np.ndarray) -> np.ndarray:
 
 
 def shape_matte(mask: np.ndarray, resolution: int, erode: int, blur: int) -> np.ndarray:
-    matte = cv2.resize(without_haze(mask), (FINER * resolution,) * 2, interpolation=cv2.INTER_CUBIC)
+    """Erode and blur, which count `FINER` pixels. A wide blur hides detail, so then the result is coarser."""
+    coarser = 4 if blur >= 96 else 2 if blur >= 48 else 1
+    side, erode, blur = FINER * resolution // coarser, round(erode / coarser), blur // coarser
+    matte = cv2.resize(without_haze(mask), (side, side), interpolation=cv2.INTER_CUBIC)
     if erode:
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (abs(erode),) * 2)
-        matte = (cv2.erode if erode > 0 else cv2.dilate)(
-            matte, disc, borderType=cv2.BORDER_CONSTANT, borderValue=0
-        )
+        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (abs(erode) | (coarser > 1),) * 2)
+        matte = (cv2.erode if erode > 0 else cv2.dilate)(matte, disc, borderType=cv2.BORDER_CONSTANT, borderValue=0)
     if margin := blur // 2:  # so that the blur has faded out by the edge of the square
         matte[:margin] = matte[-margin:] = matte[:, :margin] = matte[:, -margin:] = 0
         matte = cv2.GaussianBlur(matte, (blur | 1,) * 2, 0, borderType=cv2.BORDER_CONSTANT)

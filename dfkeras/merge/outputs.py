@@ -41,9 +41,7 @@ class Outputs:
             refuse_existing(each, overwrite)
             self._check(kind, each.suffix.lower(), each)
         has_keys = settings.certificate and settings.private_key
-        self.signer = (
-            Signer(Path(str(settings.certificate)), Path(str(settings.private_key))) if has_keys else None
-        )
+        self.signer = Signer(Path(str(settings.certificate)), Path(str(settings.private_key))) if has_keys else None
 
     def _check(self, kind: str, suffix: str, path: Path) -> None:
         settings, is_sheet = self.settings, self.settings.sheet and kind == "merged"
@@ -80,9 +78,7 @@ class Outputs:
             path.mkdir()
         if kind == "patches":
             return contextlib.nullcontext(lambda frame, edit, _: self._write_patches(path, frame, edit))
-        return contextlib.nullcontext(
-            lambda frame, edit, swaps: self._write_frame(kind, path, frame, edit, swaps)
-        )
+        return contextlib.nullcontext(lambda frame, edit, swaps: self._write_frame(kind, path, frame, edit, swaps))
 
     def _picture(
         self, kind: str, frame: Frame, edit: Edit, swaps: list[tuple[Placement, Any]], depth: Any
@@ -100,9 +96,7 @@ class Outputs:
         bits = 16 if path.suffix.lower() == ".exr" else self.settings.bits
         return {8: np.uint8, 16: np.uint16, None: frame.image.dtype.type}[bits]
 
-    def _write_frame(
-        self, kind: str, path: Path, frame: Frame, edit: Edit, swaps: list[tuple[Placement, Any]]
-    ) -> None:
+    def _write_frame(self, kind: str, path: Path, frame: Frame, edit: Edit, swaps: list[tuple[Placement, Any]]) -> None:
         path = path / Path(frame.name).with_suffix(f".{self.settings.format}") if path.is_dir() else path
         header = None if self.footage.is_video or kind == "matte" else open_header(frame.source.read_bytes())
         profile = header.info.get("icc_profile") if header and header.mode in ("RGB", "RGBA", "P") else None
@@ -110,19 +104,14 @@ class Outputs:
 
     def _write_patches(self, folder: Path, frame: Frame, edit: Edit) -> None:
         for placement, patch in edit.patches:
-            path = (
-                folder
-                / f"{Path(frame.name).stem}_{placement.track}.{self.settings.format.replace('jpg', 'png')}"
-            )
+            path = folder / f"{Path(frame.name).stem}_{placement.track}.{self.settings.format.replace('jpg', 'png')}"
             self._save(path, to_depth(patch, self._depth(frame, path)))
             matrix = cv2.invertAffineTransform(FINER * placement.paste_matrix)
             path.with_suffix(".json").write_text(json.dumps({"patch_to_frame": matrix.tolist()}))
 
     def _save(self, path: Path, image: np.ndarray, profile: bytes | None = None) -> None:
         if path.exists():
-            raise DFKerasError(
-                f"Two pictures in {self.footage.path} would both become {path.name}. Rename one."
-            )
+            raise DFKerasError(f"Two pictures in {self.footage.path} would both become {path.name}. Rename one.")
         write_picture(path, image, profile)
         if self.signer:
             self.signer.sign(path)
@@ -130,17 +119,13 @@ class Outputs:
     @contextlib.contextmanager
     def _video(self, kind: str, path: Path) -> Iterator[Write]:
         settings = self.settings
-        writer = VideoWriter(
-            path, self.footage, settings.codec, settings.fps, kind == "merged", bool(settings.frames)
-        )
+        writer = VideoWriter(path, self.footage, settings.codec, settings.fps, kind == "merged", bool(settings.frames))
 
         def write(frame: Frame, edit: Edit, swaps: list[tuple[Placement, Any]]) -> None:
             if kind == "merged" and settings.mode != "raw-predict":
                 writer.write(frame, edited(frame, edit))
             else:
-                writer.write(
-                    frame, from_picture(self._picture(kind, frame, edit, swaps, self._depth(frame, path)))
-                )
+                writer.write(frame, from_picture(self._picture(kind, frame, edit, swaps, self._depth(frame, path))))
 
         with contextlib.closing(writer):
             yield write
@@ -162,6 +147,4 @@ class Outputs:
         yield write
         if not rows:
             raise DFKerasError("The frames chosen for the sheet show no face. Set frames= to some that do.")
-        self._save(
-            path, picture_sheet(dict(zip(("before", "after", "matte"), np.stack(rows, axis=1), strict=True)))
-        )
+        self._save(path, picture_sheet(dict(zip(("before", "after", "matte"), np.stack(rows, axis=1), strict=True))))

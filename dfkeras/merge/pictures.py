@@ -28,9 +28,7 @@ def write_picture(path: Path, image: np.ndarray, profile: bytes | None = None) -
         chunks = [b"iTXtXML:com.adobe.xmp" + bytes(5) + XMP] + (
             [b"iCCPICC\0\0" + zlib.compress(profile)] if profile else []
         )
-        extra = b"".join(
-            (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
-        )
+        extra = b"".join((len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks)
         _write_with(path, encode_image(image, suffix), _PNG_HEADER_BYTES, extra)
     else:
         parts = (
@@ -39,12 +37,8 @@ def write_picture(path: Path, image: np.ndarray, profile: bytes | None = None) -
             else []
         )
         segments = [(0xE1, b"http://ns.adobe.com/xap/1.0/\0" + XMP)]
-        segments += [
-            (0xE2, b"ICC_PROFILE\0" + bytes([at + 1, len(parts)]) + part) for at, part in enumerate(parts)
-        ]
-        extra = b"".join(
-            bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body for marker, body in segments
-        )
+        segments += [(0xE2, b"ICC_PROFILE\0" + bytes([at + 1, len(parts)]) + part) for at, part in enumerate(parts)]
+        extra = b"".join(bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body for marker, body in segments)
         _write_with(path, encode_image(to_uint8(image), suffix), _JFIF_HEADER_BYTES, extra)
 
 

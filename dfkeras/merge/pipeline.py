@@ -51,14 +51,8 @@ def merge(run: Any, source: PathLike, output: PathLike, *, overwrite: bool = Fal
     first, last = chosen.frames or (1, footage.count or np.inf)
     # Tracking starts at the top whatever the range, so that tracks keep the numbers that `extract` gives.
     tracker = None if chosen.alignments else Tracker()
-    scenes = (
-        steady(tracker.follow(footage.frames()))
-        if tracker
-        else _from_alignments(footage, str(chosen.alignments))
-    )
-    moving = itertools.islice(
-        _with_motion(chooser.filter(scenes)), first - 1, chosen.frames and chosen.frames[1]
-    )
+    scenes = steady(tracker.follow(footage.frames())) if tracker else _from_alignments(footage, str(chosen.alignments))
+    moving = itertools.islice(_with_motion(chooser.filter(scenes)), first - 1, chosen.frames and chosen.frames[1])
     if chosen.sheet:
         spacing = 25 if last == np.inf else max(1, (int(last) - first) // (_SHEET_ROWS - 1))
         moving = itertools.islice(moving, 0, spacing * _SHEET_ROWS, spacing)
@@ -75,19 +69,13 @@ def merge(run: Any, source: PathLike, output: PathLike, *, overwrite: bool = Fal
         if not counts:
             raise DFKerasError(f"{footage.path} ends before frame {first}.")
         if not counts[True] and not tracker:
-            raise DFKerasError(
-                f"No chosen face in {chosen.alignments} is from these frames of {footage.path}."
-            )
+            raise DFKerasError(f"No chosen face in {chosen.alignments} is from these frames of {footage.path}.")
         if tracker:
             chooser.require_someone(footage.path, tracker.next_track)
     log.info("Wrote %s: %d frames swapped, %d left as they were", output, counts[True], counts[False])
     if chooser.others and chooser.who == "main":
-        swapped, left = (
-            abridge([str(track) for track in tracks]) for tracks in (chooser.chosen, chooser.others)
-        )
-        log.warning(
-            "Several people are in view. Swapped track %s and left %s; who= chooses otherwise.", swapped, left
-        )
+        swapped, left = (abridge([str(track) for track in tracks]) for tracks in (chooser.chosen, chooser.others))
+        log.warning("Several people are in view. Swapped track %s and left %s; who= chooses otherwise.", swapped, left)
 
 
 def _from_alignments(footage: Footage, location: str) -> Iterator[Scene]:
@@ -109,9 +97,7 @@ def _with_motion(scenes: Iterable[Scene]) -> Iterator[tuple[Scene, list[complex]
     """Each scene, with how far each of its faces moves from the frame before to the frame after."""
 
     def centre(scene: Scene | None, sighting: Sighting) -> complex:
-        same = next(
-            (each for each in (scene.sightings if scene else []) if each.track == sighting.track), sighting
-        )
+        same = next((each for each in (scene.sightings if scene else []) if each.track == sighting.track), sighting)
         return complex(*same.landmarks[17:].mean(axis=0))
 
     before = now = None
@@ -134,9 +120,7 @@ def _swapped(
             for scene, motions in batch
         ]
         crops = [placement.crop for group in placements for placement in group]
-        stacks = (
-            model.swap(np.stack(crops), *[settings.morph] * (settings.morph is not None)) if crops else ()
-        )
+        stacks: Any = model.swap(np.stack(crops), *[settings.morph] * (settings.morph is not None)) if crops else ()
         results = (type(stacks)(*parts) for parts in zip(*stacks, strict=True))
         for (scene, _), group in zip(batch, placements, strict=True):
             yield scene, [(placement, next(results)) for placement in group]

@@ -52,13 +52,9 @@ def edited(frame: Frame, edit: Edit) -> av.VideoFrame:
         down, across = (
             1 + (own < whole) for own, whole in ((plane.height, source.height), (plane.width, source.width))
         )
-        samples = np.frombuffer(plane, np.uint8 if bits == 8 else "<u2").reshape(plane.height, -1)[
-            :, : plane.width
-        ]
+        samples = np.frombuffer(plane, np.uint8 if bits == 8 else "<u2").reshape(plane.height, -1)[:, : plane.width]
         values = cv2.resize(values, None, fx=1 / across, fy=1 / down, interpolation=cv2.INTER_AREA)
-        part = samples[(top - top % 2) // down :, (left - left % 2) // across :][
-            : len(values), : values.shape[1]
-        ]
+        part = samples[(top - top % 2) // down :, (left - left % 2) // across :][: len(values), : values.shape[1]]
         part[:] = np.clip(np.rint(part + values[: len(part), : part.shape[1]]), 0, 2**bits - 1)
     return source
 
@@ -71,9 +67,7 @@ def from_picture(image: np.ndarray) -> av.VideoFrame:
 class VideoWriter:
     """With `trimmed`, time starts at the first frame written and the sound is cut to match."""
 
-    def __init__(
-        self, path: Path, footage: Footage, codec: str, fps: float | None, sound: bool, trimmed: bool
-    ) -> None:
+    def __init__(self, path: Path, footage: Footage, codec: str, fps: float | None, sound: bool, trimmed: bool) -> None:
         self.path, self.codec, self.trimmed = path, codec, trimmed
         self.source = footage.open_video() if footage.is_video else None
         self.original = self.source and self.source.streams.best("video")
@@ -87,21 +81,18 @@ class VideoWriter:
         flags = {} if path.suffix.lower() == ".mkv" else {"movflags": "use_metadata_tags"}
         self.file = path.open("wb")
         self.container = av.open(
-            self.file,
-            "w",
-            {".mkv": "matroska", ".mov": "mov"}.get(path.suffix.lower(), "mp4"),
-            container_options=flags,
+            self.file, "w", {".mkv": "matroska", ".mov": "mov"}.get(path.suffix.lower(), "mp4"), container_options=flags
         )
         self.container.metadata.update(TAGS)
         self.sounds = list(self.source.streams.audio) if self.source and sound else []
         self.stream: Any = None
-        self._next_pts, self._last_pts, self._start = 0, None, 0
+        self._next_pts, self._start, self._last_pts = 0, 0, -float("inf")
 
     def write(self, frame: Frame, picture: av.VideoFrame) -> None:
         source = frame.source if self.original else None
         duration = (source and source.duration) or max(1, round(1 / self.rate / self.time_base))
         pts = source.pts if source else None
-        if pts is None or (self._last_pts is not None and pts <= self._last_pts):
+        if pts is None or pts <= self._last_pts:
             pts = self._next_pts
         self._last_pts, self._next_pts = pts, pts + duration
         if self.stream is None:
@@ -115,7 +106,8 @@ class VideoWriter:
 
     def _open(self, first: av.VideoFrame, matrix: list[int] | None) -> None:
         name, self.layout, options = _encoder(self.codec, first, self.path.suffix.lower())
-        stream = self.stream = self.container.add_stream(name, self.rate, options)
+        stream: Any = self.container.add_stream(name, self.rate, options)
+        self.stream = stream
         stream.width, stream.height, stream.pix_fmt = first.width, first.height, self.layout
         stream.time_base = stream.codec_context.time_base = self.time_base
         stream.codec_context.thread_type = "AUTO"
@@ -126,20 +118,14 @@ class VideoWriter:
         if self.original and (aspect := self.original.sample_aspect_ratio):
             stream.codec_context.sample_aspect_ratio = aspect
         try:
-            self.copies = {
-                sound.index: self.container.add_stream_from_template(sound) for sound in self.sounds
-            }
+            self.copies = {sound.index: self.container.add_stream_from_template(sound) for sound in self.sounds}
             for sound in self.sounds:
                 self.copies[sound.index].metadata.update(sound.metadata)
             self.container.start_encoding()
         except (ValueError, av.FFmpegError) as error:
             held = " and ".join([name, *(f"{sound.codec_context.name} sound" for sound in self.sounds)])
-            raise DFKerasError(
-                f"A {self.path.suffix} file cannot hold {held} ({error}). Try .mkv."
-            ) from error
-        self._packets: Iterator[Any] = (
-            self.source.demux(self.sounds) if self.source and self.sounds else iter(())
-        )
+            raise DFKerasError(f"A {self.path.suffix} file cannot hold {held} ({error}). Try .mkv.") from error
+        self._packets: Iterator[Any] = self.source.demux(self.sounds) if self.source and self.sounds else iter(())
         self._waiting = next(self._packets, None)
 
     def _converted(self, picture: av.VideoFrame) -> av.VideoFrame:
@@ -151,20 +137,14 @@ class VideoWriter:
             )
             result.colorspace, result.color_range = 1, ColorRange.MPEG
             return result
-        wanted = (
-            ColorRange.MPEG if self.codec == "prores" else picture.color_range
-        )  # ProRes has no full range
-        result = picture.reformat(
-            format=self.layout, src_color_range=picture.color_range, dst_color_range=wanted
-        )
+        wanted = ColorRange.MPEG if self.codec == "prores" else picture.color_range  # ProRes has no full range
+        result = picture.reformat(format=self.layout, src_color_range=picture.color_range, dst_color_range=wanted)
         result.colorspace = picture.colorspace
         return result
 
     def _copy_sound(self, until: Any) -> None:
         start = self._start * self.time_base
-        while (packet := self._waiting) is not None and (
-            packet.pts is None or packet.pts * packet.time_base < until
-        ):
+        while (packet := self._waiting) is not None and (packet.pts is None or packet.pts * packet.time_base < until):
             self._waiting = next(self._packets, None)
             if packet.size and (
                 not self.trimmed or (packet.pts is not None and packet.pts * packet.time_base >= start)
@@ -194,20 +174,16 @@ def _encoder(codec: str, first: av.VideoFrame, suffix: str) -> tuple[str, str, d
     planar, is_deep = _PLANAR_YUV.fullmatch(first.format.name), first.format.components[0].bits > 8
     if codec == "prores":
         full_chroma = not planar or planar[1] == "444"
-        return (
-            "prores_ks",
-            "yuv444p10le" if full_chroma else "yuv422p10le",
-            {"profile": "4" if full_chroma else "3"},
-        )
+        return ("prores_ks", "yuv444p10le" if full_chroma else "yuv422p10le", {"profile": "4" if full_chroma else "3"})
     # H.264 cannot halve the chroma of an odd size.
     chroma = "444" if first.width % 2 or first.height % 2 else planar[1] if planar else "420"
     layout = f"yuv{chroma}p{'10le' * is_deep}"
     if codec == "h264":
         return "libx264", layout, {"crf": "16", "preset": "fast"}
-    if suffix == ".mp4" and layout == first.format.name.replace(
-        "yuvj", "yuv"
-    ):  # more players know this than FFV1
+    if suffix != ".mkv" and layout == first.format.name.replace("yuvj", "yuv"):  # more players know this than FFV1
         return "libx264", layout, {"qp": "0", "preset": "veryfast"}
+    if suffix != ".mkv":
+        raise DFKerasError(f"Only .mkv can hold {first.width}x{first.height} {first.format.name} without loss.")
     return (
         "ffv1",
         first.format.name.replace("yuvj", "yuv") if planar else "gbrp16le" if is_deep else "bgr0",

@@ -19,9 +19,7 @@ def map_pictures(model: Model, method: Callable[..., Any], images: Any, *extra: 
     if images.shape[-3:] != (side, side, 3) or images.ndim > 4 or not images.size:
         raise DFKerasError(f"Expected RGB pictures shaped (N, {side}, {side}, 3), not {images.shape}.")
     if images.ndim == 3:
-        return keras.tree.map_structure(
-            lambda stack: stack[0], map_pictures(model, method, images[None], *extra)
-        )
+        return keras.tree.map_structure(lambda stack: stack[0], map_pictures(model, method, images[None], *extra))
     batches = (to_float(images[at : at + BATCH_SIZE]) for at in range(0, len(images), BATCH_SIZE))
     results = [model.infer(method, batch, *extra) for batch in batches]
     return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *results)

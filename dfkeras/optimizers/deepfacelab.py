@@ -45,9 +45,7 @@ class AdaBelief(keras.Optimizer):
 class RMSprop(keras.Optimizer):
     """Scales gradients by their recent size. Keras' own puts epsilon inside the root."""
 
-    def __init__(
-        self, learning_rate: Any = 5e-5, rho: float = 0.9, epsilon: float = 1e-6, **kwargs: Any
-    ) -> None:
+    def __init__(self, learning_rate: Any = 5e-5, rho: float = 0.9, epsilon: float = 1e-6, **kwargs: Any) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.rho, self.epsilon = rho, epsilon
 

@@ -25,6 +25,11 @@ def fuse_updates(optimizer: keras.Optimizer) -> None:
     update = type(optimizer).update_step
 
     def update_step(gradient: Tensor, variable: keras.Variable, rate: Tensor) -> None:
-        fused(lambda weight, *inputs: update(optimizer, inputs[0], weight, inputs[1]), variable, gradient, tf.convert_to_tensor(rate))
+        fused(
+            lambda weight, *inputs: update(optimizer, inputs[0], weight, inputs[1]),
+            variable,
+            gradient,
+            tf.convert_to_tensor(rate),
+        )
 
     optimizer.update_step = update_step

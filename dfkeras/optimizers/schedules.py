@@ -31,9 +31,7 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
             an optimizer's `learning_rate`.
     """
 
-    def __init__(
-        self, shape: str = "constant", steps: int = 1, warmup_steps: int = 0, peak: float = 1.0
-    ) -> None:
+    def __init__(self, shape: str = "constant", steps: int = 1, warmup_steps: int = 0, peak: float = 1.0) -> None:
         if shape not in _SHAPES:
             raise DFKerasError(f"There is no schedule {shape!r}. {suggest(shape, _SHAPES)}")
         self.shape, self.steps, self.warmup_steps, self.peak = shape, steps, warmup_steps, peak
@@ -44,9 +42,4 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
         return self.peak * warmth * _SHAPES[self.shape](step / self.steps)
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            "shape": self.shape,
-            "steps": self.steps,
-            "warmup_steps": self.warmup_steps,
-            "peak": self.peak,
-        }
+        return {"shape": self.shape, "steps": self.steps, "warmup_steps": self.warmup_steps, "peak": self.peak}

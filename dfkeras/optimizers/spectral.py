@@ -28,12 +28,7 @@ class Spectral(keras.Optimizer):
     """
 
     def __init__(
-        self,
-        learning_rate: Any = 5e-4,
-        beta_1: float = 0.9,
-        beta_2: float = 0.99,
-        rank: int = 32,
-        **kwargs: Any,
+        self, learning_rate: Any = 5e-4, beta_1: float = 0.9, beta_2: float = 0.99, rank: int = 32, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.beta_1, self.beta_2, self.rank = beta_1, beta_2, rank
@@ -60,7 +55,9 @@ class Spectral(keras.Optimizer):
             fused(self._update_momentum, variable, gradient)
             if _is_kernel(variable):
                 kernels.append(variable)
-                sketches.append(tf.matmul(self._matrix(variable), self.scalings[self._get_variable_index(variable)].value))
+                sketches.append(
+                    tf.matmul(self._matrix(variable), self.scalings[self._get_variable_index(variable)].value)
+                )
             else:
                 self._update_as_adam(variable, gradient, rate)
         for variable, basis in zip(kernels, _orthonormal(sketches) if kernels else [], strict=True):
@@ -82,9 +79,12 @@ class Spectral(keras.Optimizer):
 
     def _update_kernel(self, variable: keras.Variable, basis: Tensor, rate: Tensor) -> None:
         """Cut the momentum's components along `basis` down to the weakest of them, and step."""
-        components = tf.matmul(basis, self._matrix(variable), transpose_a=True)
+        matrix = self._matrix(variable)
+        components = tf.matmul(basis, matrix, transpose_a=True)
         strengths = tf.norm(components, axis=1, keepdims=True) + 1e-15
-        level = tf.maximum(tf.reduce_min(strengths), tf.reduce_max(strengths) / _WIDEST_RATIO)
+        # While the basis is still catching up, what it misses may be stronger than what it holds.
+        missed = tf.maximum(2 * tf.nn.l2_loss(matrix) - 2 * tf.nn.l2_loss(strengths), 0) / min(matrix.shape)
+        level = tf.reduce_max([tf.reduce_min(strengths), tf.reduce_max(strengths) / _WIDEST_RATIO, tf.sqrt(missed)])
         # A trace of the old directions keeps them alive through steps with no gradient.
         directions = self.scalings[self._get_variable_index(variable)]
         self.assign(directions, tf.math.l2_normalize(tf.transpose(components / level) + 0.01 * directions, axis=0))
@@ -106,9 +106,7 @@ def _is_kernel(variable: keras.Variable) -> bool:
 def _orthonormal(matrices: list[Tensor]) -> list[Tensor]:
     """Gram-Schmidt on the columns of each matrix, by a Cholesky factorisation."""
     rank = max(matrix.shape[1] for matrix in matrices)
-    grams = tf.stack(
-        [tf.pad(tf.matmul(x, x, transpose_a=True), [(0, rank - x.shape[1])] * 2) for x in matrices]
-    )
+    grams = tf.stack([tf.pad(tf.matmul(x, x, transpose_a=True), [(0, rank - x.shape[1])] * 2) for x in matrices])
     scales = tf.math.rsqrt(tf.linalg.diag_part(grams) + 1e-30)[:, None]
     # The margin covers columns that depend on each other, and a GPU's rounded products.
     triangles = tf.linalg.cholesky(grams * scales * tf.linalg.matrix_transpose(scales) + 1e-3 * tf.eye(rank))

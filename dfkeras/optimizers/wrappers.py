@@ -141,9 +141,7 @@ class LearningRateDropout(Wrapper):
 
     arguments = ("rate", "seed")
 
-    def __init__(
-        self, inner_optimizer: Any, rate: float = 0.7, seed: int = 0, name: str | None = None
-    ) -> None:
+    def __init__(self, inner_optimizer: Any, rate: float = 0.7, seed: int = 0, name: str | None = None) -> None:
         if not 0 <= rate < 1:
             raise DFKerasError(f"rate should be at least 0 and below 1, not {rate}.")
         super().__init__(inner_optimizer, name)

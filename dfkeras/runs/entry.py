@@ -61,9 +61,7 @@ def evaluate(run: PathLike, *overrides: str) -> dict[str, float]:
 
 def _settings_of(saved: SavedState) -> dict[str, Any]:
     if "settings" not in saved.notes:
-        raise DFKerasError(
-            f"{saved.path} was saved by a script, not by `dfkeras fit`. Choose another output."
-        )
+        raise DFKerasError(f"{saved.path} was saved by a script, not by `dfkeras fit`. Choose another output.")
     return dict(saved.notes["settings"])
 
 

@@ -36,9 +36,7 @@ def _reconstruction(model: SwapModel, samples: PairSamples) -> dict[str, float]:
         inputs = {name.removesuffix("_input"): batch[name] for name in batch if name.endswith("_input")}
         for side, (face, _) in model.infer(model.rebuild, inputs, noise=True).items():
             target, mask = batch[f"{side}_target"], batch[f"{side}_mask"]
-            errors += list(
-                (mask * (face - target) ** 2).mean(axis=(1, 2, 3)) / (mask.mean(axis=(1, 2, 3)) + 1e-9)
-            )
+            errors += list((mask * (face - target) ** 2).mean(axis=(1, 2, 3)) / (mask.mean(axis=(1, 2, 3)) + 1e-9))
             similarities += list(1 - 2 * np.asarray(losses.dssim(face * mask, target * mask)))
     return {
         "val_loss_unwarped": score(model, held_out)["loss"],

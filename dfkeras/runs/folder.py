@@ -24,9 +24,7 @@ class RunFolder:
     def newest(self) -> SavedState:
         saved = self.checkpoints.newest()
         if saved is None or "settings" not in saved.notes:
-            raise DFKerasError(
-                f"{self.path} is not a run folder: it has no checkpoint from `dfkeras fit` or `import`."
-            )
+            raise DFKerasError(f"{self.path} is not a run folder: it has no checkpoint from `dfkeras fit` or `import`.")
         return saved
 
     def refuse_foreign_files(self) -> None:
@@ -39,9 +37,7 @@ class RunFolder:
         if not ours and any(
             path.exists() for path in (self.config, self.metrics, self.previews, self.path / "report.html")
         ):
-            raise DFKerasError(
-                f"The output {self.path} holds files that a run would replace. Name a new folder."
-            )
+            raise DFKerasError(f"The output {self.path} holds files that a run would replace. Name a new folder.")
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:

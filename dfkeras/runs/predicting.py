@@ -25,9 +25,7 @@ def load_segmenter(run: PathLike) -> Any:
     if not hasattr(model, "segment"):
         raise DFKerasError(f"{run} is not a segmenter. To apply a swap model, use `dfkeras merge`.")
     if getattr(model.settings, "pretrain", False):
-        raise DFKerasError(
-            f"{run} is in pretrain mode, and draws no masks until it is trained with that off."
-        )
+        raise DFKerasError(f"{run} is in pretrain mode, and draws no masks until it is trained with that off.")
     return model
 
 
@@ -53,7 +51,7 @@ def predict(run: PathLike, source: PathLike, output: PathLike, overwrite: bool =
             path = partial if output.suffix.lower() == ".png" else partial / name.with_suffix(".png")
             if path.exists():
                 raise DFKerasError(
-                    f"{name} would overwrite another picture's mask. Name a folder, and pictures that differ in more than suffix."
+                    f"{name} and another picture would share one mask file. Name a folder, or rename one."
                 )
             write_image(path, mask)
         if not count:

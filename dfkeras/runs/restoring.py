@@ -28,11 +28,7 @@ def model_of(saved: SavedState, precision: str) -> Model:
 
 def load_results(weights: Iterable[keras.Variable], saved: SavedState) -> None:
     """Assign the averages where the run kept any, and otherwise the weights themselves."""
-    averages = [
-        name.removesuffix("count")
-        for name in saved
-        if name.endswith("/WeightAveraging/count") and saved[name]
-    ]
+    averages = [name.removesuffix("count") for name in saved if name.endswith("/WeightAveraging/count") and saved[name]]
     for weight in weights:
         candidates = (prefix + slot_name(weight.path, "average") for prefix in averages)
         _assign(weight, saved, next((name for name in candidates if name in saved), f"weights/{weight.path}"))
@@ -42,9 +38,7 @@ def _assign(variable: keras.Variable, saved: SavedState, name: str) -> None:
     if name not in saved:
         raise DFKerasError(f"{saved.path} lacks {name}.")
     if (value := saved[name]).shape != tuple(variable.shape):
-        raise DFKerasError(
-            f"{name} is {value.shape} in {saved.path}, but {tuple(variable.shape)} in this model."
-        )
+        raise DFKerasError(f"{name} is {value.shape} in {saved.path}, but {tuple(variable.shape)} in this model.")
     variable.assign(value)
 
 
@@ -58,14 +52,10 @@ def resume(model: Model, saved: SavedState, changes: dict[str, tuple[Any, Any]])
     for key, (old, new) in changes.items():
         log.info("Changed %s: %s -> %s", key, old, new)
     state = named_state(model)
-    restarted = model.restarted_networks(
-        {k: v for k, v in saved.notes["settings"]["model"].items() if k != "type"}
-    )
+    restarted = model.restarted_networks({k: v for k, v in saved.notes["settings"]["model"].items() if k != "type"})
     afresh = {f"weights/{network}" for network in restarted}
     afresh |= {
-        _part(name)
-        for name in [*state, *saved]
-        if name.startswith("optimizers/") and name.split("/")[1] in restarted
+        _part(name) for name in [*state, *saved] if name.startswith("optimizers/") and name.split("/")[1] in restarted
     }
     afresh_slots = tuple(
         slot_name(weight.path, "") for weight in model.weights if weight.path.split("/")[0] in restarted
@@ -77,9 +67,7 @@ def resume(model: Model, saved: SavedState, changes: dict[str, tuple[Any, Any]])
         set_by_config = name.endswith("/learning_rate") and "optimizer.learning_rate" in changes
         if not (is_new or set_by_config or name.rpartition("/")[2].startswith(afresh_slots)):
             _assign(variable, saved, name)
-    for averager in (
-        model.averagers() if any(network not in model.objectives() for network in restarted) else []
-    ):
+    for averager in model.averagers() if any(network not in model.objectives() for network in restarted) else []:
         averager.count.assign(0)
 
     def is_resting(part: str) -> bool:
@@ -90,9 +78,7 @@ def resume(model: Model, saved: SavedState, changes: dict[str, tuple[Any, Any]])
         ("Keeping, unused", {part for part in had - has if is_resting(part)}),
         ("Dropping", {part for part in had - has if not is_resting(part)}),
     ):
-        if worth_naming := sorted(
-            part for part in parts if not part.endswith(("Clipping", "Dropout", "Scheduled"))
-        ):
+        if worth_naming := sorted(part for part in parts if not part.endswith(("Clipping", "Dropout", "Scheduled"))):
             log.info("%s: %s", verb, ", ".join(worth_naming))
     return {name: saved[name] for name in saved if _part(name) in had - has and is_resting(_part(name))}
 
@@ -101,9 +87,7 @@ def start_from(model: Model, source: InitFromSettings) -> None:
     saved = RunFolder(source.run).newest()
     shared = [name for name in model.networks if f"weights/{name}" in map(_part, saved)]
     for name in set(source.parts or []) - set(shared):
-        raise DFKerasError(
-            f"init_from.parts: {name!r} is not a network of both models. {suggest(name, shared)}"
-        )
+        raise DFKerasError(f"init_from.parts: {name!r} is not a network of both models. {suggest(name, shared)}")
     taken = shared if source.parts is None else source.parts
     if not taken:
         raise DFKerasError(f"init_from: {source.run} has no network in common with this model.")
@@ -114,9 +98,7 @@ def start_from(model: Model, source: InitFromSettings) -> None:
     try:
         load_results((weight for name in taken for weight in model.networks[name].weights), saved)
     except DFKerasError as error:
-        raise DFKerasError(
-            f"init_from: {error} Match its settings, or leave that network out of `parts`."
-        ) from None
+        raise DFKerasError(f"init_from: {error} Match its settings, or leave that network out of `parts`.") from None
     model.wants_first_weights = False
     rest = [name for name in model.networks if name not in taken]
     log.info(
@@ -131,9 +113,7 @@ def start_from(model: Model, source: InitFromSettings) -> None:
 def freeze(model: Model, names: list[str]) -> None:
     for name in names:
         if name not in model.networks:
-            raise DFKerasError(
-                f"init_from.freeze: there is no network {name!r}. {suggest(name, model.networks)}"
-            )
+            raise DFKerasError(f"init_from.freeze: there is no network {name!r}. {suggest(name, model.networks)}")
         model.networks[name].trainable = False
     if not model.trained_weights():
         raise DFKerasError("init_from.freeze leaves nothing to train.")

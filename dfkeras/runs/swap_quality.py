@@ -50,15 +50,9 @@ def on_real_faces(model: Any, src: Faceset, dst: Faceset) -> dict[str, float]:
             row["pose_error_degrees"] = float(np.linalg.norm(turns[0] - turns[1]))
             row["mouth_error"] = abs(_mouth_opening(before) - _mouth_opening(after))
         for name, person in zip(("src", "dst"), people, strict=False):
-            row[f"distance_to_{name}"] = float(
-                np.linalg.norm(identity.describe(merged, face.landmarks) - person)
-            )
+            row[f"distance_to_{name}"] = float(np.linalg.norm(identity.describe(merged, face.landmarks) - person))
         for _, following in dst[index + 1 : index + 2].readable():
-            steady = (
-                np.abs(to_float(following.image) - to_float(face.image))
-                if following.size == face.size
-                else None
-            )
+            steady = np.abs(to_float(following.image) - to_float(face.image)) if following.size == face.size else None
             if steady is not None and steady.mean() < 0.03:  # the next frame of one shot
                 change = np.abs(to_float(_merged(model, following)) - to_float(merged))
                 row["flicker"] = 255 * float(np.maximum(change - steady, 0)[face.mask > 0.5].mean())
@@ -77,9 +71,7 @@ def _some(faces: Faceset) -> list[tuple[int, Face]]:
 
 def _merged(model: Any, face: Face) -> np.ndarray:
     settings = MergeSettings()
-    placement = Placement(
-        face.image, face.landmarks, model.settings.face_type, model.settings.resolution, settings
-    )
+    placement = Placement(face.image, face.landmarks, model.settings.face_type, model.settings.resolution, settings)
     edit = Compositor(settings).edit(face.image, [(placement, model.swap(placement.crop))])
     return to_uint8(edit.applied_to(face.image))
 

@@ -33,7 +33,7 @@ def train(config: Config, folder: RunFolder, saved: SavedState | None, extra: Se
         for stage in config.stages:
             _check_batch(stage, strategy.num_replicas_in_sync)
         with folder.claimed() if workers.is_chief(strategy) else contextlib.nullcontext():
-            if (folder.checkpoints.steps() or [None])[-1] != (saved and saved.step):
+            if max(folder.checkpoints.steps(), default=None) != (saved and saved.step):
                 saved = folder.checkpoints.newest()  # another process may have saved until just now
             return _Run(config, folder, strategy, extra).finish(saved)
 
@@ -62,9 +62,7 @@ class _Run:
         while True:
             step = saved.step if saved else 0
             if len(set(workers.gather(self.strategy, step))) > 1:
-                raise DFKerasError(
-                    f"The workers see different checkpoints. {self.folder.path} must be shared by all."
-                )
+                raise DFKerasError(f"The workers see different checkpoints. {self.folder.path} must be shared by all.")
             if saved and step >= self.total:
                 log.info("%s is at step %d already. Raise train.steps to go on.", self.folder.path, step)
                 return restoring.model_of(saved, "float32")
@@ -105,9 +103,7 @@ class _Run:
             self.folder.write_config(self.config)
 
         progress = callbacks.Progress(self.total, train.batch_size * model.pictures_per_sample)
-        marks = {each.at: "stage" for each in self.config.stages[1:]} | {
-            each["to"]: "rollback" for each in rollbacks
-        }
+        marks = {each.at: "stage" for each in self.config.stages[1:]} | {each["to"]: "rollback" for each in rollbacks}
         self.stop.last_step = end
         chain = [
             callbacks.HeldOut(samples.held_out(), train.validate_every, self.total, self._slice_size(stage)),
@@ -139,22 +135,11 @@ class _Run:
         restoring.freeze(model, self.config.init_from.freeze if self.config.init_from else [])
         model.compile(stage.optimizer, accumulate=train.accumulate, run_eagerly=train.eager)
         devices = ", ".join(name.rpartition("device:")[2] for name in self.strategy.extended.worker_devices)
-        log.info(
-            "%s with %s weights, in %s on %s",
-            stage.family,
-            f"{model.count_params():,}",
-            model.precision,
-            devices,
-        )
+        log.info("%s with %s weights, in %s on %s", stage.family, f"{model.count_params():,}", model.precision, devices)
         return model
 
     def _load(
-        self,
-        model: Model,
-        stage: Stage,
-        saved: SavedState | None,
-        checkpoint: callbacks.Checkpoint,
-        guard: Any,
+        self, model: Model, stage: Stage, saved: SavedState | None, checkpoint: callbacks.Checkpoint, guard: Any
     ) -> None:
         if guard:
             guard.returned_to = self.returned_to

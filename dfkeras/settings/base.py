@@ -38,9 +38,7 @@ def locate(text: str, folder: Path) -> str:
         return text
     if os.name != "nt" and not (folder / text).exists():
         if re.match(r"[A-Za-z]:[/\\]", text):
-            raise ValueError(
-                "should be a path on this machine, not a Windows drive (under WSL, C: is /mnt/c)"
-            )
+            raise ValueError("should be a path on this machine, not a Windows drive (under WSL, C: is /mnt/c)")
         text = text.replace("\\", "/")
     return str((folder / os.path.expanduser(text)).resolve())  # noqa: PTH111 (Path's would raise on ~name)
 

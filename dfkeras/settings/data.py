@@ -29,8 +29,7 @@ def make_transforms(entries: list[Augmentation]) -> list[Any]:
         for name, arguments in ({entry: None} if isinstance(entry, str) else entry).items():
             if name not in known:
                 raise ValueError(
-                    f"{name!r} is not an albumentations transform that leaves pixels in place. "
-                    + suggest(name, known)
+                    f"{name!r} is not an albumentations transform that leaves pixels in place. " + suggest(name, known)
                 )
             # Albumentations only warns of an unknown argument.
             accepted = inspect.signature(known[name]).parameters
@@ -41,7 +40,7 @@ def make_transforms(entries: list[Augmentation]) -> list[Any]:
 
 
 class PictureDataSettings(Settings):
-    hold_out: float = Field(0.05, ge=0, le=0.5)
+    hold_out: float = Field(0.05, ge=0, le=1)
     """The share of pictures (of src, for a swap) kept out of training and scored as val_loss."""
     augment: list[Augmentation] = []
     """Albumentations transforms for the network's input, as Name or {Name: {argument: value}}."""

@@ -42,9 +42,9 @@ class MergeSettings(Settings):
     """A faceset from this footage, whose faces and landmarks are used instead of searching."""
     frames: tuple[int, int] | None = None
     """The first and last frame, counting from 1, as in 100-150."""
-    mode: Literal[
-        "overlay", "hist-match", "seamless", "seamless-hist-match", "raw-rgb", "raw-predict", "original"
-    ] = "overlay"
+    mode: Literal["overlay", "hist-match", "seamless", "seamless-hist-match", "raw-rgb", "raw-predict", "original"] = (
+        "overlay"
+    )
     """How the face is blended in. raw-rgb pastes the whole square; raw-predict shows it alone."""
     mask: Literal[
         "auto", "full", "hull", "src", "dst", "both", "either", "xseg-src", "xseg-dst", "xseg-both", "all"

@@ -24,10 +24,7 @@ class SegmenterSettings(ModelSettings):
     @classmethod
     def recipe(cls, preset: str, optimizer: dict[str, Any]) -> dict[str, dict[str, Any]]:
         ours = {"learning_rate": 5e-4, "warmup_steps": 30, "clip_norm": 1.0, "average_decay": 0.999}
-        return {
-            "optimizer": cls.deepfacelab_optimizer if preset == "deepfacelab" else ours,
-            "train": {"batch_size": 4},
-        }
+        return {"optimizer": cls.deepfacelab_optimizer if preset == "deepfacelab" else ours, "train": {"batch_size": 4}}
 
 
 class XSegSettings(SegmenterSettings):

@@ -52,9 +52,7 @@ class SampleSettings(Settings):
 
 
 class SwapSettings(SampleSettings, ModelSettings):
-    fixed = frozenset(
-        {"resolution", "face_type", "ae_dims", "e_dims", "d_dims", "d_mask_dims", "center_input"}
-    )
+    fixed = frozenset({"resolution", "face_type", "ae_dims", "e_dims", "d_dims", "d_mask_dims", "center_input"})
     data_settings = PairDataSettings
     deepfacelab_optimizer: ClassVar[dict[str, Any]] = {"name": "adabelief", "learning_rate": 5e-5}
 
@@ -103,9 +101,7 @@ class SwapSettings(SampleSettings, ModelSettings):
                 f"Did you mean {nearest}?"
             )
         if self.gan_power and self.resolution % (shrink := 2 ** self.gan_strides.count(2)):
-            raise ValueError(
-                f"gan_patch_size {self.gan_patch_size} needs a resolution that is a multiple of {shrink}"
-            )
+            raise ValueError(f"gan_patch_size {self.gan_patch_size} needs a resolution that is a multiple of {shrink}")
         return self
 
     def in_effect(self) -> Self:
@@ -123,18 +119,10 @@ class SwapSettings(SampleSettings, ModelSettings):
     def recipe(cls, preset: str, optimizer: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if preset != "deepfacelab":
             ours = (
-                {"name": "spectral", "learning_rate": 5e-4}
-                if optimizer.get("name", "spectral") == "spectral"
-                else {}
+                {"name": "spectral", "learning_rate": 5e-4} if optimizer.get("name", "spectral") == "spectral" else {}
             )
             return {
-                "optimizer": ours
-                | {
-                    "betas": (0.9, 0.99),
-                    "warmup_steps": 50,
-                    "clip_norm": 1.0,
-                    "average_decay": 0.999,
-                }
+                "optimizer": ours | {"betas": (0.9, 0.99), "warmup_steps": 50, "clip_norm": 1.0, "average_decay": 0.999}
             }
         # DeepFaceLab's dropout switch also makes the rate swing.
         swing = {"schedule": "cycle", "schedule_steps": 500} if optimizer.get("lr_dropout") else {}
@@ -187,12 +175,7 @@ class SAEHDSettings(SwapSettings):
 
 
 class Quick96Settings(SAEHDSettings):
-    deepfacelab_optimizer = {  # noqa: RUF012
-        "name": "rmsprop",
-        "learning_rate": 2e-4,
-        "lr_dropout": 0.7,
-        "schedule": "constant",
-    }
+    deepfacelab_optimizer = {"name": "rmsprop", "learning_rate": 2e-4, "lr_dropout": 0.7, "schedule": "constant"}
 
     architecture: str = "df-ud"
     resolution: int = Field(96, ge=16, le=1024)

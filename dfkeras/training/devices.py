@@ -30,9 +30,7 @@ def make_strategy(devices: str | list[str] = "auto", worker_timeout: float = 600
         devices = [f"gpu:{index}" for index in range(len(gpus))] or ["cpu:0"]
     for name in devices:
         if name.startswith("gpu") and int(name[4:]) >= len(gpus):
-            raise DFKerasError(
-                f"train.devices asks for {name}, but TensorFlow finds {len(gpus)} GPUs. {NO_GPU_ADVICE}"
-            )
+            raise DFKerasError(f"train.devices asks for {name}, but TensorFlow finds {len(gpus)} GPUs. {NO_GPU_ADVICE}")
     return _strategy(tuple(devices), worker_timeout if os.environ.get("TF_CONFIG") else None)
 
 

@@ -22,9 +22,7 @@ def diagnose() -> Iterator[tuple[bool, str]]:
             _exercise(device.name)
         except (tf.errors.OpError, DFKerasError) as error:
             reason = str(getattr(error, "message", error)).strip().splitlines()[-1]
-            advice = (
-                "Another program may hold its memory, or the driver may be too old for these CUDA libraries."
-            )
+            advice = "Another program may hold its memory, or the driver may be too old for these CUDA libraries."
             yield False, f"{name}: FAILED. {reason} {advice if device.device_type == 'GPU' else ''}"
         else:
             yield True, f"{name}: a convolution, its gradient and an XLA update all gave the right numbers"

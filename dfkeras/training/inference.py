@@ -27,7 +27,8 @@ class Inference:
         averages = [pair for averager in model.averagers() for pair in averager.averaged()]
 
         def run(*inputs: Any) -> Any:
-            samples = tf.range(tf.nest.flatten(inputs)[0].shape[0])
+            # One draw for all, so that a score does not depend on how samples are batched.
+            samples = tf.zeros(tf.nest.flatten(inputs)[0].shape[0], "int32")
             with keras.StatelessScope(averages), cpu_kernels(not model.on_gpu):
                 return method(*inputs, *([Noise(model.seed, 0, samples)] if noise else []))
 

@@ -46,17 +46,13 @@ class Model(keras.Model):
     """Differentiate the sum over the batch rather than the mean, as DeepFaceLab does."""
     pictures_per_sample: ClassVar[int] = 1
 
-    def __init__(
-        self, *, precision: str = "auto", seed: int = 0, name: str | None = None, **settings: Any
-    ) -> None:
+    def __init__(self, *, precision: str = "auto", seed: int = 0, name: str | None = None, **settings: Any) -> None:
         # Only the networks compute in reduced precision: inputs and losses stay float32.
         super().__init__(name=name, dtype="float32")
         self.precision = best_precision() if precision == "auto" else precision
         self.settings: Any = self.Settings(**settings)
         self.seed, self.on_gpu = seed, runs_on_gpu()
-        self.step = self.add_weight(
-            shape=(), initializer="zeros", dtype="int64", trainable=False, name="step"
-        )
+        self.step = self.add_weight(shape=(), initializer="zeros", dtype="int64", trainable=False, name="step")
         with _building(self.precision, seed):
             self.make_networks()
         self.step._path = "step"
@@ -150,6 +146,8 @@ class Model(keras.Model):
     def _make_optimizer(self, choice: Any) -> keras.Optimizer:
         is_settings = isinstance(choice, OptimizerSettings)
         optimizer = build_optimizer(choice, self.seed) if is_settings else keras.optimizers.get(choice)
+        if optimizer._distribution_strategy is not self.distribute_strategy:  # made outside the scope
+            optimizer = _copy_of(optimizer)
         fuse_updates(list(unwrap(optimizer))[-1])
         scales_loss = any(isinstance(each, keras.optimizers.LossScaleOptimizer) for each in unwrap(optimizer))
         if scales_loss and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
@@ -248,11 +246,7 @@ class Model(keras.Model):
     # Saving as .keras.
 
     def get_config(self) -> dict[str, Any]:
-        return self.settings.model_dump() | {
-            "precision": self.precision,
-            "seed": self.seed,
-            "name": self.name,
-        }
+        return self.settings.model_dump() | {"precision": self.precision, "seed": self.seed, "name": self.name}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Model":

@@ -17,9 +17,7 @@ def name_weights(layer: keras.Layer, prefix: str) -> Iterator[tuple[str, keras.V
     """Paths that do not depend on what else this process has built, as Keras' numbered names do."""
     for variable in (*layer._trainable_variables, *layer._non_trainable_variables):
         yield f"{prefix}/{re.sub(r'^variable_[0-9]+$', 'variable', variable.name)}", variable
-    children = [
-        child for child in layer._flatten_layers(include_self=False, recursive=False) if child.weights
-    ]
+    children = [child for child in layer._flatten_layers(include_self=False, recursive=False) if child.weights]
     for position, child in enumerate(children):
         kind = type(child).__name__.lower()
         automatic = re.sub(r"_\d+$|_", "", child.name) == kind

@@ -38,9 +38,7 @@ def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
     replica = tf.distribute.get_replica_context()
     size = tf.nest.flatten(batch)[0].shape[0]
     if size % model.accumulate:
-        raise DFKerasError(
-            f"accumulate is {model.accumulate}, which does not divide a device's {size} samples."
-        )
+        raise DFKerasError(f"accumulate is {model.accumulate}, which does not divide a device's {size} samples.")
     samples = tf.cast(replica.replica_id_in_sync_group, "int32") * size + tf.range(size)
     weights = model.trained_weights()
     scale = 1 if model.sums_over_batch else 1 / (size * replica.num_replicas_in_sync)

@@ -6,7 +6,8 @@ import tensorflow as tf
 
 
 def spans_machines(strategy: tf.distribute.Strategy) -> bool:
-    return bool(strategy.num_replicas_in_sync > len(strategy.extended.worker_devices))
+    replicas = strategy.num_replicas_in_sync
+    return bool(replicas > 1 and replicas > len(strategy.extended.worker_devices))
 
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:

@@ -12,9 +12,7 @@ def xseg(resolution: int, width: int, skips: bool, name: str) -> keras.Model:
     """Six levels around a dense bottleneck. Without `skips`, all must pass through that."""
 
     def block(x: Tensor, filters: int, name: str, up: bool = False) -> Tensor:
-        convolution = (
-            layers.Conv2DTranspose(filters, 3, 2, "same", name=name) if up else Conv(filters, name=name)
-        )
+        convolution = layers.Conv2DTranspose(filters, 3, 2, "same", name=name) if up else Conv(filters, name=name)
         return TLU(name=f"{name}_tlu")(FRN(name=f"{name}_frn")(convolution(x)))
 
     x = picture = keras.Input((resolution, resolution, 3))
@@ -41,9 +39,7 @@ VGG11_STAGES = ((1,), (2,), (4, 4), (8, 8), (8, 8))
 def ternaus(resolution: int, width: int, name: str) -> keras.Model:
     """A VGG-11 encoder and a light decoder (Iglovikov and Shvets, arXiv:1801.05746)."""
     x = picture = keras.Input((resolution, resolution, 3))
-    x = layers.Normalization(mean=(0.485, 0.456, 0.406), variance=(0.229**2, 0.224**2, 0.225**2))(
-        x
-    )  # ImageNet's
+    x = layers.Normalization(mean=(0.485, 0.456, 0.406), variance=(0.229**2, 0.224**2, 0.225**2))(x)  # ImageNet's
     skips = []
     for stage, factors in enumerate(VGG11_STAGES):
         for index, factor in enumerate(factors):

@@ -33,9 +33,7 @@ class Segmenter(Model):
     def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
         logits = self.unet(batch["input"])
         found, true = ops.cast(logits > 0, "float32"), batch["mask"]
-        shared, either = (
-            ops.sum(combine(found, true), axis=(1, 2, 3)) for combine in (ops.minimum, ops.maximum)
-        )
+        shared, either = (ops.sum(combine(found, true), axis=(1, 2, 3)) for combine in (ops.minimum, ops.maximum))
         return {
             "main": {"cross_entropy": losses.sigmoid_cross_entropy(true, logits)},
             "scores": {"iou": ops.where(either > 0, shared / ops.maximum(either, 1), 1.0)},
@@ -50,9 +48,7 @@ class Segmenter(Model):
         return {"picture": picture, "label": batch["mask"], "predicted": mask, "cut out": picture * mask}
 
     def samples(self, data: SegmentationDataSettings, seed: int) -> SegmentationSamples:
-        return SegmentationSamples(
-            data, self.settings, seed, unlabelled=getattr(self.settings, "pretrain", False)
-        )
+        return SegmentationSamples(data, self.settings, seed, unlabelled=getattr(self.settings, "pretrain", False))
 
 
 @serializable
@@ -62,18 +58,14 @@ class XSeg(Segmenter):
     Settings = XSegSettings
 
     def make_networks(self) -> None:
-        self.unet = networks.xseg(
-            self.settings.resolution, self.settings.width, not self.settings.pretrain, "unet"
-        )
+        self.unet = networks.xseg(self.settings.resolution, self.settings.width, not self.settings.pretrain, "unet")
 
     def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
         if not self.settings.pretrain:
             return super().loss_terms(batch, noise)
-        grey = ops.sum(batch["input"] * np.float32([0.299, 0.587, 0.114]), axis=-1, keepdims=True)
+        grey = ops.sum(batch["input"] * np.asarray([0.299, 0.587, 0.114], "float32"), axis=-1, keepdims=True)
         drawn = self.call(batch["input"])
-        dssim = sum(
-            5 * losses.dssim(grey, drawn, window) for window in dssim_windows(self.settings.resolution)
-        )
+        dssim = sum(5 * losses.dssim(grey, drawn, window) for window in dssim_windows(self.settings.resolution))
         return {"main": {"dssim": dssim, "mse": 10 * losses.mse(grey, drawn)}}
 
 

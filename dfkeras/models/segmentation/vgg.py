@@ -18,9 +18,7 @@ def load_vgg(unet: keras.Model, source: str) -> None:
         tensors = reader.load_file(path)
     except Exception as error:  # the hub and its HTTP client have many kinds of their own
         raise DFKerasError(f"Could not load pretrained_encoder {source!r}: {error}") from error
-    positions = sorted(
-        int(found[1]) for key in tensors if (found := re.fullmatch(r"features\.(\d+)\.weight", key))
-    )
+    positions = sorted(int(found[1]) for key in tensors if (found := re.fullmatch(r"features\.(\d+)\.weight", key)))
     # A convolution and its ReLU take two places; a pool between stages takes a third.
     starts = [position for position in positions if position - 2 not in positions]
     if len(starts) != len(VGG11_STAGES):
@@ -30,7 +28,5 @@ def load_vgg(unet: keras.Model, source: str) -> None:
             layer, name = unet.get_layer(f"vgg{stage}{index}"), f"features.{start + 2 * index}"
             kernel = tensors[f"{name}.weight"].transpose(2, 3, 1, 0)
             if kernel.shape != layer.kernel.shape:
-                raise DFKerasError(
-                    f"pretrained_encoder {source!r} does not fit this width. A stock VGG needs 64."
-                )
+                raise DFKerasError(f"pretrained_encoder {source!r} does not fit this width. A stock VGG needs 64.")
             layer.set_weights([kernel, tensors[f"{name}.bias"]])

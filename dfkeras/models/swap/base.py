@@ -71,17 +71,14 @@ class SwapModel(Model):
                 side,
                 masked=self.settings.masked_training,
                 edge_gain=self.mask_edge_gain,
-                target=blur_outside(side.target, side.target_mask)
-                if self.settings.blur_out_mask
-                else side.target,
+                target=blur_outside(side.target, side.target_mask) if self.settings.blur_out_mask else side.target,
             )
             for name, side in sides.items()
         }
 
     def reconstruction_terms(self, sides: dict[str, Reconstruction]) -> dict[str, Terms]:
         terms = {
-            name: side.terms(self.two_dssim_windows, self.settings.eyes_mouth_prio)
-            for name, side in sides.items()
+            name: side.terms(self.two_dssim_windows, self.settings.eyes_mouth_prio) for name, side in sides.items()
         }
         return {
             "generator": {f"{name}_{key}": value for name in terms for key, value in terms[name].items()},
@@ -132,10 +129,7 @@ def together(network: Any, inputs: dict[str, Tensor]) -> dict[str, Any]:
         lambda output: tuple(ops.split(output, len(inputs))), network(ops.concatenate(list(inputs.values())))
     )
     several = isinstance(outputs, list)
-    return {
-        name: tuple(output[at] for output in outputs) if several else outputs[at]
-        for at, name in enumerate(inputs)
-    }
+    return {name: tuple(output[at] for output in outputs) if several else outputs[at] for at, name in enumerate(inputs)}
 
 
 def _beside_target(batch: Batch, side: str, decoded: Decoded) -> Reconstruction:

@@ -45,9 +45,7 @@ class Reconstruction:
     @functools.cached_property
     def compared(self) -> tuple[Tensor, Tensor]:
         """The target and the prediction as the losses see them."""
-        return (
-            (self.target * self.weight, self.face * self.weight) if self.masked else (self.target, self.face)
-        )
+        return (self.target * self.weight, self.face * self.weight) if self.masked else (self.target, self.face)
 
     def terms(self, two_windows: bool = False, eyes_mouth: bool = False) -> dict[str, Tensor]:
         resolution = self.face.shape[1]

@@ -31,9 +31,7 @@ class SAEHD(SwapModel):
         if settings.is_liae:
             self.inter_ab = networks.inter(settings, options, "inter_ab", *sizes)
             self.inter_b = networks.inter(settings, options, "inter_b", *sizes)
-            self.decoder = networks.decoder(
-                settings, options, "decoder", (*self.inter_b.output_shape[1:3], 2 * width)
-            )
+            self.decoder = networks.decoder(settings, options, "decoder", (*self.inter_b.output_shape[1:3], 2 * width))
             # Without warps it would learn to pass dst's identity through.
             self.inter_ab.trainable = settings.random_warp
         else:
@@ -60,9 +58,7 @@ class SAEHD(SwapModel):
     def decode(self, codes: dict[str, Tensor], *names: str) -> dict[str, Decoded]:
         if self.settings.is_liae:
             return together(self.decoder, {name: codes[name] for name in names})
-        return {
-            name: (self.decoder_dst if name == "dst" else self.decoder_src)(codes[name]) for name in names
-        }
+        return {name: (self.decoder_dst if name == "dst" else self.decoder_src)(codes[name]) for name in names}
 
     def rebuild(self, inputs: dict[str, Tensor], noise: Noise) -> dict[str, Decoded]:
         return self.decode(self.encode(inputs), *inputs)
@@ -78,19 +74,13 @@ class SAEHD(SwapModel):
         sides = self.compare(batch, self.decode(codes, "src", "dst"))
         terms = self.reconstruction_terms(sides)
         if settings.face_style_power:
-            terms["generator"]["face_style"] = (
-                100 * settings.face_style_power * self._face_style(codes, sides["dst"])
-            )
+            terms["generator"]["face_style"] = 100 * settings.face_style_power * self._face_style(codes, sides["dst"])
         if settings.bg_style_power:
-            terms["generator"]["bg_style"] = (
-                0.1 * settings.bg_style_power * self._background_style(codes, sides["dst"])
-            )
+            terms["generator"]["bg_style"] = 0.1 * settings.bg_style_power * self._background_style(codes, sides["dst"])
         if settings.true_face_power:
             src_logits, dst_logits = self.true_face(codes["src"]), self.true_face(codes["dst"])
             terms["generator"]["true_face"] = settings.true_face_power * losses.generator_loss(src_logits)
-            terms["true_face"] = {
-                "true_face_discriminator": losses.discriminator_loss(dst_logits, src_logits) / 2
-            }
+            terms["true_face"] = {"true_face_discriminator": losses.discriminator_loss(dst_logits, src_logits) / 2}
         if settings.gan_power:
             self.add_gan_terms(terms, [sides["src"]])
         return terms
@@ -122,8 +112,5 @@ class Quick96(SAEHD):
     def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
         """Every third step learns from undistorted faces."""
         plain = ops.mod(self.step, 3) == 0
-        inputs = {
-            f"{side}_input": ops.where(plain, batch[f"{side}_target"], batch[f"{side}_input"])
-            for side in SIDES
-        }
+        inputs = {f"{side}_input": ops.where(plain, batch[f"{side}_target"], batch[f"{side}_input"]) for side in SIDES}
         return super().loss_terms(batch | inputs, noise)
