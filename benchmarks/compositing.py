@@ -63,7 +63,8 @@ for resolution, side in ((128, 300), (128, 600), (256, 600), (256, 1000)):
         resolution // 8,
         3 * resolution // 8,
     )
-    line = f"model {resolution} px, face {side} px: dfkeras {(fast := milliseconds(functools.partial(ours, *inputs))):.1f} ms"
+    fast = milliseconds(functools.partial(ours, *inputs))
+    line = f"model {resolution} px, face {side} px: dfkeras {fast:.1f} ms"
     if peer:
         slow = milliseconds(functools.partial(theirs, *inputs))
         line += f", DeepFaceLab {slow:.1f} ms, {slow / fast:.1f} times as fast"

@@ -76,7 +76,7 @@ def test_an_interrupted_extraction_carries_on(tmp_path, monkeypatch):
 def test_footage_is_extracted_once_until_it_changes(tmp_path, caplog):
     photos = tmp_path / "photos"
     write_image(photos / "a.jpg", scene(("slate", 60, 30, 160)))
-    write_image(photos / "a.png", scene(("copper", 90, 30, 160)))
+    write_image(photos / "a.png", scene(("slate", 61, 30, 160)))
     (photos / "broken.jpg").write_text("no")
     first = load_faces(photos)
     assert len(first) == 2

@@ -78,6 +78,15 @@ def test_mixed_precision_stays_finite(family):
     assert (flat(model) != start).mean() > 0.5
 
 
+@pytest.mark.slow
+def test_two_devices_equal_one_under_the_default_recipe(tmp_path):
+    for name, devices in (("one", "cpu"), ("two", ["cpu:0", "cpu:1"])):
+        dfkeras.fit(tiny_config(tmp_path / name, batch_size=4, devices=devices), "optimizer.lr_dropout=0.7")
+    one, two = saved(tmp_path / "one"), saved(tmp_path / "two")
+    print("largest difference:", max(np.abs(one[k] - two[k]).max() for k in one if k.startswith("weights/")))
+    assert_same_state(tmp_path / "one", tmp_path / "two", 5e-4)
+
+
 def test_float16_scales_the_loss_once_for_each_optimizer():
     model, samples = build("saehd", "mixed_float16", gan_power=0.1, gan_dims=2)
     model.compile()

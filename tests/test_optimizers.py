@@ -6,6 +6,7 @@ from helpers import close
 
 from dfkeras import optimizers
 from dfkeras.optimizers import GradientClipping, LearningRateDropout, Schedule, Scheduled, WeightAveraging
+from dfkeras.optimizers.fusing import fuse_updates
 from dfkeras.training import make_strategy
 
 
@@ -52,6 +53,35 @@ def test_average_follows_the_weights_and_replaces_them_at_the_end():
 )
 def test_schedules(shape, expected):
     close([Schedule(shape, 10, warmup_steps=2)(step) for step in (0, 4, 24)], expected, 1e-4)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 8, 48), (1024, 1024)])
+def test_spectral_levels_the_strongest_directions(shape):
+    rng, rows, columns = np.random.default_rng(0), int(np.prod(shape[:-1])), shape[-1]
+    left, right = (np.linalg.qr(rng.normal(size=(side, 6)))[0] for side in (rows, columns))
+    gradient = tf.constant((left * [32, 16, 8, 4, 2, 1] @ right.T).reshape(shape), "float32")
+    weight, optimizer = keras.Variable(np.zeros(shape, "float32")), optimizers.Spectral(0.05, rank=4)
+    optimizer.build([weight])
+    step = tf.function(lambda gradient: optimizer.apply([gradient], [weight]))
+    step(0 * gradient)
+    for _ in range(12):
+        before = weight.numpy()
+        step(gradient)
+    close(left.T @ (before - weight.numpy()).reshape(rows, columns) @ right, np.diag([1, 1, 1, 1, 0.5, 0.25]), 0.02)
+
+
+def test_fusing_a_large_weight_changes_nothing():
+    results = []
+    for traced in (True, False):
+        weight, inner = keras.Variable(np.ones((1000, 1000), "float32")), keras.optimizers.Adam(0.1)
+        optimizer = WeightAveraging(LearningRateDropout(inner, 0.5))
+        fuse_updates(inner)
+        optimizer.build([weight])
+        step = tf.function(optimizer.apply) if traced else optimizer.apply
+        for _ in range(2):
+            step([tf.ones((1000, 1000))])
+        results.append([weight.numpy(), optimizer.averages[0].numpy()])
+    close(*results, 1e-5)
 
 
 def plain_model():

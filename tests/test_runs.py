@@ -174,6 +174,12 @@ def test_a_new_stages_higher_loss_is_no_collapse(run):
     assert (saved(run).step, read_rollbacks(run / "checkpoints")) == (80, [])
 
 
+def test_a_collapse_after_a_change_of_rate_goes_back_only_to_that_change(run):
+    fake = FakeLoss(lambda _, calls: calls < 14, 50.0)
+    dfkeras.fit(run, "train.steps=40", "optimizer.learning_rate=1e-4", callbacks=[fake])
+    assert read_rollbacks(run / "checkpoints") == [{"from": 33, "to": 20}]
+
+
 def test_predict_and_mask(segmenter_run, swap_run, tmp_path):
     from dfkeras.faces.drawn import drawn_faceset
     from dfkeras.runs.predicting import predict

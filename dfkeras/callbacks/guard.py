@@ -45,6 +45,15 @@ class CollapseGuard(StepCallback):
         """Accept whatever loss comes next, as when the loss has gained a term."""
         self.set_state({"losses": [], "baseline": math.inf, "healthy_step": step})
 
+    def vouch(self, step: int) -> None:
+        """Call this step healthy if its losses are: a collapse right after a change is that change's doing."""
+        if self.losses and statistics.median(list(self.losses)[-_FIRST:]) - self.baseline <= self._allowed_rise / 2:
+            self.checkpoint.healthy_step = step
+
+    @property
+    def _allowed_rise(self) -> float:
+        return max((self.factor - 1) * abs(self.baseline), _LEAST_RISE)
+
     def get_state(self) -> dict[str, Any]:
         return {"losses": list(self.losses), "baseline": self.baseline, "healthy_step": self.checkpoint.healthy_step}
 
@@ -64,7 +73,7 @@ class CollapseGuard(StepCallback):
         if len(self.losses) < _RECENT:
             return
         recent = list(self.losses)[-_RECENT:]
-        level, allowed = statistics.median(recent), max((self.factor - 1) * abs(self.baseline), _LEAST_RISE)
+        level, allowed = statistics.median(recent), self._allowed_rise
         # Loss scaling skips a good many steps while it finds its scale.
         if min(recent) == math.inf or level - self.baseline > allowed:
             self._roll_back(step, level)

@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
+from rich.table import Column
 
 from dfkeras.callbacks.base import Logs, StepCallback, log
 from dfkeras.progress import console
@@ -31,7 +32,10 @@ class Progress(StepCallback):
         self._logged_at = 0.0
         if self.is_chief and console.is_terminal:
             self._bar = Bar(
-                BarColumn(12), TextColumn("{task.description}", markup=False), console=console, transient=True
+                BarColumn(12),
+                TextColumn("{task.description}", markup=False, table_column=Column()),
+                console=console,
+                transient=True,
             )
             self._task = self._bar.add_task("preparing the first step", total=self.total_steps, completed=self.step)
             self._bar.start()
@@ -39,7 +43,7 @@ class Progress(StepCallback):
     def on_step(self, step: int, logs: Logs) -> None:
         now = time.monotonic()
         self._marks.append((now, getattr(self.model, "seconds_waiting_for_data", 0.0)))
-        for name in (name for name in logs if name.endswith("loss")):
+        for name in sorted((name for name in logs if name.endswith("loss")), key=lambda name: name != "loss"):
             last = self._losses.get(name, logs[name])
             self._losses[name] = (
                 logs[name] if name.startswith("val_") or last != last else 0.9 * last + 0.1 * logs[name]

@@ -98,13 +98,13 @@ def _extract_from(footage: Footage, output: Path, settings: ExtractSettings, rec
         return scene
 
     scenes = map(noted, steady(tracker.follow(footage.frames(record["frame"], skip_unreadable=True))))
-    faceless = []
+    faceless, stems_repeat = [], len({path.stem.lower() for path in footage.files}) < len(footage.files)
     for scene in with_progress(chooser.filter(scenes), "Extracting", footage.count and footage.count - record["frame"]):
         frame = scene.frame
         faceless += [] if scene.sightings else [frame.name]
         for sighting in scene.sightings if frame.index % settings.every == 0 else []:
             face = align(frame, sighting, settings.face_type, settings.size)
-            with publishing(output / face.name, durable=False) as partial:
+            with publishing(output / (f"{frame.index + 1:05d}-" * stems_repeat + face.name), durable=False) as partial:
                 partial.write_bytes(face.data)
         record["frame"] = frame.index + 1
         if record["frame"] % _RECORD_EVERY == 0:

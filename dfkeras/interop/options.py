@@ -52,8 +52,11 @@ def translate(family: str, stored: dict[str, Any], step: int) -> tuple[dict[str,
         model[key] = options.pop(key)
 
     optimizer: dict[str, Any] = {}
-    if options.pop("lr_dropout", "n") in (True, "y", "cpu") and not model.get("pretrain"):
-        optimizer["lr_dropout"] = 0.7
+    if options.pop("lr_dropout", "n") in (True, "y", "cpu"):
+        if model.get("pretrain"):
+            notes.append("lr_dropout is off while pretraining; set optimizer.lr_dropout=0.7 when that ends")
+        else:
+            optimizer["lr_dropout"] = 0.7
     if options.pop("clipgrad", False):
         optimizer["clip_norm"] = 1.0
     if not options.pop("adabelief", True):

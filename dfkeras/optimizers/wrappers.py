@@ -179,7 +179,7 @@ class WeightAveraging(Wrapper):
         self.decay = decay
 
     def build(self, variables: Variables) -> None:
-        self.count = self.add_variable((), dtype="int32", name="count")
+        self.count = self.add_variable((), dtype="int64", name="count")  # TensorFlow keeps int32 off GPUs
         self.averages = self.add_optimizer_variables(variables, "average")
         super().build(variables)
 

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import logging
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -154,6 +155,8 @@ class _Run:
         # A higher loss is expected after these, but not after a change of optimizer.
         if guard and any(key.startswith(("model.", "data.")) for key in changes):
             guard.forget(saved.step)
+        elif guard and any(key.startswith("optimizer.") or key == "train.precision" for key in changes):
+            guard.vouch(saved.step)
 
     def _slice_size(self, stage: Stage) -> int:
         return int(stage.train.batch_size // self.strategy.num_replicas_in_sync // stage.train.accumulate)
@@ -175,7 +178,7 @@ def _explaining_failures() -> Iterator[None]:
     except tf.errors.OpError as error:
         if ours := re.search(r"DFKerasError: (.*)", error.message):  # raised in the input pipeline
             raise DFKerasError(ours[1]) from error
-        if re.search(r"[Cc]ollective|/job:(worker|chief)|[Cc]oordination", error.message):
+        if "TF_CONFIG" in os.environ and re.search(r"[Cc]ollective|/job:(worker|chief)|[Cc]oordination", error.message):
             raise DFKerasError(
                 f"Lost contact with another worker ({type(error).__name__}). Start all workers again, "
                 "and they will continue from the last checkpoint."
