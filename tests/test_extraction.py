@@ -35,6 +35,13 @@ def test_nothing_is_carried_across_a_cut():
     close(scenes[4].sightings[0].landmarks, follow([second])[0].sightings[0].landmarks, 1e-3)
 
 
+def test_a_track_outlasts_a_changing_background():
+    images = [scene(("slate", 60, 30, 160)) for _ in range(6)]
+    for image in images[1::2]:
+        image[:, 230:] = 0
+    assert [each.sightings[0].track for each in follow(images)] == [0] * 6
+
+
 @pytest.mark.parametrize("size", [(1920, 1080), (3840, 2160)])
 def test_a_small_face_in_a_large_frame(size):
     (sighting,) = follow([scene(("slate", 1300, 700, 64), size=size)])[0].sightings

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import cv2
 import numpy as np
@@ -62,12 +63,25 @@ class Tracker:
             cut = not self.remembered
             if previous is not None:
                 last_change, change = change, float(cv2.absdiff(thumbnail, last_thumbnail).mean()) / 255
-                cut = previous.shape != image.shape or change > min(0.15, 0.04 + 3 * last_change)
+                is_jump = change > min(0.15, 0.04 + 3 * last_change)
+                cut = previous.shape != image.shape or (is_jump and not self._carries_on(previous, image, sightings))
+                if change > 0.004 + 4 * last_change:  # perhaps a jump cut: keep the tracks, but average nothing across
+                    sightings = [dataclasses.replace(each, stretch=frame.index) for each in sightings]
             if cut:
-                sightings, self.remembered, change = [], {}, 0.0
+                sightings, self.remembered = [], {}
             sightings = self._update(frame.index, image, previous, sightings, cut)
             previous = image
             yield Scene(frame, sightings, cut)
+
+    def _carries_on(self, previous: np.ndarray, image: np.ndarray, before: list[Sighting]) -> bool:
+        """Whether a face still looks the same, so that a jump in the picture is a whip pan or a passer-by."""
+        for old in before:
+            if found := self.finder.locate(image, old.region):
+                pairs = ((previous, old.landmarks), (image, found[0]))
+                views = [geometry.crop(each, geometry.alignment(points, "h", 24), 24) for each, points in pairs]
+                if cv2.absdiff(*views).mean() < 10:
+                    return True
+        return False
 
     def _update(
         self, index: int, image: np.ndarray, previous: np.ndarray | None, before: list[Sighting], cut: bool
@@ -77,10 +91,12 @@ class Tracker:
         def is_new(region: Region) -> bool:
             return all(region.distance(other.region) > 0.6 for other in now)
 
-        for old in before:
-            if previous is not None and (found := self.finder.locate(image, old.region)) and is_new(found[1]):
-                travel = old.travel + _flow(previous, image, old, found[0])
-                now.append(Sighting(old.track, *found, old.stretch, travel))
+        for old in before if previous is not None else []:
+            flow = _flow(previous, image, old)
+            # The landmarks lean with the face's place in its region, so the region moves with the face.
+            moved = old.region._replace(centre=old.region.centre + complex(*np.median(flow[17:], axis=0)))
+            if (found := self.finder.locate(image, moved)) and is_new(found[1]):
+                now.append(Sighting(old.track, *found, old.stretch, old.travel + flow))
         lost = len(now) < len(before)
         if not now or lost or index % _SEARCH_EVERY == 0:
             thorough = cut or lost or previous is None or index % _SMALL_FACES_EVERY == 0
@@ -102,13 +118,14 @@ class Tracker:
         return self.next_track - 1
 
 
-def _flow(previous: np.ndarray, image: np.ndarray, old: Sighting, landmarks: np.ndarray) -> np.ndarray:
+def _flow(previous: Any, image: np.ndarray, old: Sighting) -> np.ndarray:
     """How each landmark's surroundings moved, which is far more precise than where the landmark is."""
     matrix = old.region.matrix(_FLOW_SIZE)
     patches = [cv2.cvtColor(geometry.crop(each, matrix, _FLOW_SIZE), cv2.COLOR_RGB2GRAY) for each in (previous, image)]
     start = np.asarray(geometry.transform_points(matrix, old.landmarks), "float32")
-    end, found, _ = cv2.calcOpticalFlowPyrLK(*patches, start, None, winSize=(21, 21), maxLevel=2)
-    return np.where(found, (end - start) @ np.linalg.inv(matrix[:, :2]).T, landmarks - old.landmarks)
+    end, _, _ = cv2.calcOpticalFlowPyrLK(*patches, start, None, winSize=(21, 21), maxLevel=2)
+    flow = (end - start) @ np.linalg.inv(matrix[:, :2]).T
+    return np.where(np.abs(flow) > 1e-3, flow, 0)  # so that a still stays exactly still
 
 
 def steady(scenes: Iterable[Scene]) -> Iterator[Scene]:
