@@ -33,6 +33,7 @@ def read(tmp_path, text=BASE, *overrides, encoding="utf-8"):
         ("optimizer.clip_norm=true", ["optimizer.clip_norm", "number"]),
         ("optimizer.learning_rate=.nan", ["optimizer.learning_rate", "finite"]),
         ("train.devices=[gpu:0, cpu:0]", ["train.devices", "one kind"]),
+        ("augment=[Blur]", ["data.augment"]),
         ("train=5", ["train", "section"]),
         ("trian.steps=5", ["trian", "'train'"]),
         ("data.augment=[GausNoise]", ["data.augment", "'GaussNoise'"]),

@@ -33,6 +33,8 @@ def _explain(kind: type[Settings], section: str, error: Any) -> str:
     name = str(error["loc"][0]) if error["loc"] else ""
     key, value = ".".join(filter(None, (section, name))), _show.repr(error["input"])
     if error["type"] in ("extra_forbidden", "invalid_key"):
+        if (section, name) == ("", "augment"):
+            return "augment belongs under data:, as data.augment."
         meant = _RENAMED.get(name) if _RENAMED.get(name) in kind.model_fields else name
         return f"{key} (set to {value}) is not a setting. {suggest(meant, kind.model_fields)}"
     if error["type"] == "missing" and len(error["loc"]) == 1:
