@@ -89,10 +89,8 @@ class Footage:
 
     def open_video(self) -> Any:
         try:
-            # As a plain file: FFmpeg would read % and : in a name as a pattern or a protocol, and a
-            # playlist must not reach the network.
-            options = {"protocol_whitelist": "file", "pattern_type": "none"}
-            container = av.open(f"file:{self.path.absolute()}", options=options, metadata_errors="replace")
+            # A playlist must not reach the network.
+            container = av.open(self.path, options={"protocol_whitelist": "file"})
         except av.FFmpegError as error:
             raise DFKerasError(f"{self.path} is not a video or picture that can be read: {error.strerror}.") from error
         stream: Any = container.streams.best("video")
