@@ -1,4 +1,4 @@
-"""Train face-swap autoencoders and face segmenters with Keras 3.
+"""Train face-swap autoencoders, face segmenters and image translators with Keras 3.
 
 Subpackages load on first use, so that importing dfkeras does not import TensorFlow.
 """
@@ -20,7 +20,7 @@ os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
 _WITH_TENSORFLOW = {"callbacks", "data", "models", "optimizers", "training"}
 _SUBPACKAGES = {"config", "faces", "interop", "layers", "losses", "media", "merge", "ops", "runs", "settings"}
-_FROM_RUNS = {"evaluate", "fit", "load"}
+_FROM_RUNS = {"evaluate": "entry", "fit": "entry", "load": "entry", "predict": "predicting"}
 
 
 def __getattr__(name: str) -> Any:
@@ -29,7 +29,7 @@ def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return importlib.import_module(f"dfkeras.{name}")
     if name in _FROM_RUNS:
-        return getattr(importlib.import_module("dfkeras.runs"), name)
+        return getattr(importlib.import_module(f"dfkeras.runs.{_FROM_RUNS[name]}"), name)
     raise AttributeError(f"module 'dfkeras' has no attribute {name!r}")
 
 

@@ -13,6 +13,8 @@ class DFKerasError(ValueError):
 def suggest(word: object, choices: Iterable[object]) -> str:
     """Name the choice nearest to a wrong word, or list them all if none is near."""
     names = [str(choice) for choice in choices]
+    if not names:
+        return "There are none here."
     nearest = difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.5)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {abridge(names, 30)}."
 

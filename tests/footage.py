@@ -25,8 +25,8 @@ def scene(*faces, size=(320, 240)):
 def write_clip(path, frames, layout="yuv420p", codec="libx264", times=None, rotation=0, sound=False, full_range=False):
     with path.open("wb") as file, av.open(file, "w", "matroska" if codec == "ffv1" else "mov") as container:
         stream = container.add_stream(codec, Fraction(30000, 1001), {"qp": "0"} if codec == "libx264" else {})
-        stream.height, stream.width = np.rot90(frames[0], -rotation // 90).shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base = layout, Fraction(1, 30000)
+        stream.cctx.height, stream.cctx.width = np.rot90(frames[0], -rotation // 90).shape[:2]
+        stream.cctx.pix_fmt, stream.codec_context.time_base = layout, Fraction(1, 30000)
         stream.codec_context.colorspace, stream.codec_context.color_range = 1, 1 + full_range
         if rotation:
             stream.set_display_rotation(rotation)

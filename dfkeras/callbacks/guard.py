@@ -41,7 +41,7 @@ class CollapseGuard(StepCallback):
         self.rolled_back = False
         self.forget(0)
 
-    def forget(self, step: int) -> None:
+    def forget(self, step: float) -> None:
         """Accept whatever loss comes next, as when the loss has gained a term."""
         self.set_state({"losses": [], "baseline": math.inf, "healthy_step": step})
 
@@ -62,12 +62,28 @@ class CollapseGuard(StepCallback):
         self.baseline, self.checkpoint.healthy_step = state["baseline"], state["healthy_step"]
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._phase = getattr(self.model, "phase", 0)
         if not self.losses:
             self.forget(self.step)
 
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._epoch_total, self._epoch_steps = 0.0, 0
+
+    def _own_loss(self, logs: Logs) -> float:
+        if hasattr(self.model, "watched"):
+            return logs[self.model.watched]
+        # A plain Keras model logs the mean of its epoch so far.
+        before, self._epoch_steps = self._epoch_total, self._epoch_steps + 1
+        self._epoch_total = float(logs["loss"]) * self._epoch_steps
+        return self._epoch_total - before
+
     def on_step(self, step: int, logs: Logs) -> None:
-        is_sound = math.isfinite(logs["loss"]) and not logs.get("skipped")
-        self.losses.append(float(logs["loss"]) if is_sound else math.inf)
+        if (phase := getattr(self.model, "phase", 0)) != self._phase:
+            self._phase = phase
+            self.forget(self.checkpoint.healthy_step)
+            return
+        loss = self._own_loss(logs)
+        self.losses.append(loss if math.isfinite(loss + logs["loss"]) and not logs.get("skipped") else math.inf)
         if len(self.losses) >= _FIRST:
             self.baseline = min(self.baseline, statistics.median(self.losses))
         if len(self.losses) < _RECENT:
@@ -103,5 +119,7 @@ class CollapseGuard(StepCallback):
         log.warning("%s. Rolling back to step %d.", what, target)
         if self.in_place and (saved := store.newest(target)):
             checkpoint.restore(saved)
+            self.model.reset_metrics()
+            self.on_epoch_begin(0)
         else:
             self.rolled_back = checkpoint.suspended = self.model.stop_training = True

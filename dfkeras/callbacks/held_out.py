@@ -16,7 +16,10 @@ def score(model: Any, samples: Sequence[Sample], batch_size: int = 8) -> dict[st
 
 
 class HeldOut(StepCallback):
-    """Adds `val_loss` and its like to the logs of every `every`th step, and of step `last`."""
+    """Adds `val_loss` and its like to the logs of every `every`th step, and of step `last`.
+
+    Every worker scores them, so that callbacks which act on the scores decide alike.
+    """
 
     def __init__(
         self, samples: Sequence[Sample], every: int = 200, last: int | None = None, batch_size: int = 8
@@ -25,7 +28,7 @@ class HeldOut(StepCallback):
         self.samples, self.every, self.last, self.batch_size = samples, every, last, batch_size
 
     def on_step(self, step: int, logs: Logs) -> None:
-        if self.samples and self.is_chief and (step % self.every == 0 or step == self.last):
+        if self.samples and (step % self.every == 0 or step == self.last):
             logs.update(
                 {f"val_{name}": value for name, value in score(self.model, self.samples, self.batch_size).items()}
             )

@@ -1,11 +1,13 @@
 """Preview sheets."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from dfkeras.callbacks.base import Logs, StepCallback, surviving_disk_errors
 from dfkeras.errors import DFKerasError
@@ -27,6 +29,7 @@ class Preview(StepCallback):
         batch: what to show; by default, the first batch that is trained on.
         pictures: for a plain Keras model, a function from the model to the sheet's columns:
             arrays of (N, H, W, 1 or 3) by caption.
+        tensorboard: a log folder that gets each sheet too.
     """
 
     def __init__(
@@ -35,10 +38,11 @@ class Preview(StepCallback):
         every: int = 500,
         batch: Any = None,
         pictures: Callable[[keras.Model], Mapping[str, Any]] | None = None,
+        tensorboard: PathLike | None = None,
     ) -> None:
         super().__init__()
         self.folder, self.every, self.batch, self.pictures = Path(folder), every, batch, pictures
-        self._written_step = -1
+        self._written_step, self.tensorboard = -1, tensorboard
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         if self.pictures is None and not hasattr(self.model, "pictures"):
@@ -64,6 +68,12 @@ class Preview(StepCallback):
                 sheet = picture_sheet({caption: np.asarray(column) for caption, column in columns.items()})
                 write_image(self.folder / f"step-{self.step:09d}.png", sheet)
                 self._thin_out()
+                if self.tensorboard:
+                    with (
+                        contextlib.closing(tf.summary.create_file_writer(str(self.tensorboard))) as log,
+                        log.as_default(),
+                    ):
+                        tf.summary.image("preview", sheet[None], self.step)
 
     def _thin_out(self) -> None:
         """Drop the sheet whose neighbours are closest for their age, so that early ones last."""

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +16,9 @@ from dfkeras.cli.common import Overwrite, new_app
 from dfkeras.errors import DFKerasError
 from dfkeras.progress import console
 
-app = new_app("Train face-swap and face-segmentation models, for uses that the people shown have agreed to.")
+app = new_app(
+    "Train face-swap, face-segmentation and image-translation models, for uses that the people shown have agreed to."
+)
 app.add_typer(faces.app, name="faces")
 
 Run = Annotated[Path, typer.Argument(help="A run folder.")]
@@ -45,14 +48,25 @@ def evaluate(run: Run, overrides: Overrides = None) -> None:
 @app.command()
 def predict(
     run: Run,
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A faceset, a picture or a folder of pictures.")],
-    output: Annotated[Path, typer.Argument(help="A folder for the results; for one picture, also a .png.")],
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[INPUT] OUTPUT [KEY=VALUE]...",
+            help="A picture, folder, video or faceset; a folder or, for one result, a file; the family's options.",
+        ),
+    ],
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a segmenter's mask for each picture."""
-    from dfkeras.runs.predicting import predict
+    """Segment, translate, sample: whatever the run's family does. `dfkeras init FAMILY` lists its options."""
+    from dfkeras.config import load_config
+    from dfkeras.config.reading import apply_overrides
 
-    predict(run, source, output, overwrite)
+    overrides = [each for each in arguments if re.match(r"\w+=", each) and not Path(each).exists()]
+    paths = [each for each in arguments if each not in overrides]
+    if len(paths) not in (1, 2):
+        raise DFKerasError("Give an output, or an input and an output, and then any options as KEY=VALUE.")
+    options = apply_overrides({}, overrides, load_config(run).stages[0].model.predict_options)
+    dfkeras.predict(run, paths[0] if len(paths) == 2 else None, paths[-1], overwrite, **options)
 
 
 @app.command()
@@ -84,8 +98,9 @@ def merge(
 ) -> None:
     """Put the swapped face into footage, labelled as altered. `dfkeras init merge` lists the settings."""
     from dfkeras.config.reading import apply_overrides
+    from dfkeras.settings.footage import MergeSettings
 
-    dfkeras.merge.merge(run, source, output, overwrite=overwrite, **apply_overrides({}, overrides or []))
+    dfkeras.merge.merge(run, source, output, overwrite=overwrite, **apply_overrides({}, overrides or [], MergeSettings))
 
 
 @app.command("import")

@@ -72,7 +72,7 @@ def mask(
     overwrite: Overwrite = False,
 ) -> None:
     """Store a segmenter's mask in each face, for swap models to learn from."""
-    from dfkeras.runs.predicting import load_segmenter, segment_face
+    from dfkeras.runs.entry import load_segmenter
 
     refuse_existing(output, overwrite)
     model = load_segmenter(run)
@@ -80,7 +80,7 @@ def mask(
         source,
         output,
         overwrite,
-        lambda face: face.with_mask((segment_face(model, face, 256) >= 0.5).astype("float32")),
+        lambda face: face.with_mask((model.segment_face(face, 256) >= 0.5).astype("float32")),
     )
 
 

@@ -3,7 +3,7 @@
 import re
 import reprlib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 
@@ -31,6 +31,9 @@ def check(kind: type[Checked], values: Any, section: str = "", folder: Path | No
 
 def _explain(kind: type[Settings], section: str, error: Any) -> str:
     name = str(error["loc"][0]) if error["loc"] else ""
+    inner = get_args(kind.model_fields[name].annotation)[:1] if name in kind.model_fields else ()
+    if len(error["loc"]) > 1 and inner and isinstance(inner[0], type) and issubclass(inner[0], Settings):
+        return _explain(inner[0], f"{section}.{name}", error | {"loc": error["loc"][1:]})
     key, value = ".".join(filter(None, (section, name))), _show.repr(error["input"])
     if error["type"] in ("extra_forbidden", "invalid_key"):
         if (section, name) == ("", "augment"):
@@ -40,7 +43,7 @@ def _explain(kind: type[Settings], section: str, error: Any) -> str:
     if error["type"] == "missing" and len(error["loc"]) == 1:
         return f"{key} is missing. {kind.model_fields[name].description or ''}"
     if error["type"] == "literal_error":
-        choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
+        choices = re.findall(r"(?<![\w-])(?!or )[\w-]+", error["ctx"]["expected"])
         return f"{key}: {value} is not a choice. {suggest(error['input'], choices)}"
     if error["type"] in ("model_type", "dict_type"):
         return f"{key}: {value} should be a section of `key: value` lines."

@@ -7,7 +7,7 @@ from typing import Any
 
 from dfkeras.errors import DFKerasError, suggest
 from dfkeras.progress import import_quietly
-from dfkeras.settings import segmentation, swap
+from dfkeras.settings import experimental, experimental_swap, segmentation, swap, translation
 from dfkeras.settings.base import ModelSettings
 
 FAMILIES: dict[str, type[ModelSettings]] = {
@@ -16,11 +16,26 @@ FAMILIES: dict[str, type[ModelSettings]] = {
     "quick96": swap.Quick96Settings,
     "xseg": segmentation.XSegSettings,
     "fanseg": segmentation.FANSegSettings,
+    "cyclegan": translation.CycleGANSettings,
+    "unit": translation.UNITSettings,
+    "munit": translation.MUNITSettings,
+    "shared_content": translation.SharedContentSettings,
+    "gdwct": translation.GDWCTSettings,
+    "dcgan": translation.DCGANSettings,
+    "head": experimental_swap.HeadSettings,
+    "deep": experimental_swap.DeepSettings,
+    "progressive": experimental_swap.ProgressiveSettings,
+    "staged": experimental_swap.StagedSettings,
+    "latent_pose": experimental_swap.LatentPoseSettings,
+    "pose_disentangle": experimental.PoseDisentangleSettings,
+    "landmarks": experimental.LandmarksSettings,
+    "attention_classifier": experimental.AttentionClassifierSettings,
+    "retrieval": experimental.RetrievalSettings,
 }
 
 
 def settings_class(family: str) -> type[ModelSettings]:
-    return FAMILIES.get(family) or model_class(family).Settings
+    return FAMILIES.get(family.lower()) or model_class(family).Settings
 
 
 def model_class(family: str) -> Any:

@@ -7,29 +7,14 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from dfkeras.config.schema import Config, parse_config
+from dfkeras.config.families import settings_class
+from dfkeras.config.schema import Config, Outline, parse_config
 from dfkeras.errors import DFKerasError
 from dfkeras.files import PathLike
-from dfkeras.settings.base import locate
+from dfkeras.settings.base import Settings, locate
+from dfkeras.settings.training import InitFromSettings
 
 MAX_BYTES, MAX_VALUES = 100_000, 10_000
-_PATH_KEYS = {
-    "output",
-    "init_from",
-    "init_from.run",
-    "data.src",
-    "data.dst",
-    "data.images",
-    "data.masks",
-    "segmenter",
-    "alignments",
-    "matte",
-    "patches",
-    "certificate",
-    "private_key",
-    "who",
-    "caption",
-}
 
 
 def load_config(path: PathLike, overrides: Iterable[str] = ()) -> Config:
@@ -79,9 +64,10 @@ def dump_yaml(values: Any, inline: bool = False) -> str:
     return text.getvalue()
 
 
-def apply_overrides(values: dict[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
-    """Set each `section.key=value`. Paths among them are taken from the working folder."""
-    for override in overrides:
+def apply_overrides(values: dict[str, Any], overrides: Iterable[str], kind: type[Settings] = Outline) -> dict[str, Any]:
+    """Set each `section.key=value`, in a config or in other settings. Paths are taken from the working folder."""
+    # The family decides which keys are paths.
+    for override in sorted(overrides, key=lambda override: not override.startswith("model.type=")):
         key, equals, text = override.partition("=")
         if not key or not equals:
             raise DFKerasError(f"{override!r} should be KEY=VALUE, such as train.steps=1000.")
@@ -94,17 +80,25 @@ def apply_overrides(values: dict[str, Any], overrides: Iterable[str]) -> dict[st
                 raise DFKerasError(f"{key}: {parent} is not a section of keys. Give all of it: {parent}=[...].")
             section[parent] = dict(inner)
             section = section[parent]
-        section[leaf] = _read_value(key, text)
+        section[leaf] = _read_value(key, text, _section_class(values, parents) if parents else kind)
     return values
 
 
-def _read_value(key: str, text: str) -> Any:
+def _section_class(values: dict[str, Any], parents: list[str]) -> type[Settings]:
+    family = values["model"].get("type") if isinstance(values.get("model"), dict) else None
+    if parents in (["model"], ["data"]) and isinstance(family, str):
+        return settings_class(family) if parents == ["model"] else settings_class(family).data_settings
+    return InitFromSettings if parents == ["init_from"] else Settings
+
+
+def _read_value(key: str, text: str, kind: type[Settings]) -> Any:
+    name = key.rpartition(".")[2]
     try:
-        if key not in _PATH_KEYS:
-            return parse_yaml(text)
-        if key in ("who", "caption"):
+        if key in ("who", "caption", "text"):
             return text.strip("[]") if key == "who" else text
-        if key == "data.images" and text.startswith("[") and not Path(text).exists():
+        if name not in kind.path_keys() and key != "init_from":
+            return parse_yaml(text)
+        if key != "output" and text.startswith("[") and text.endswith("]") and not Path(text).exists():
             return [locate(str(each), Path.cwd()) for each in parse_yaml(text)]
         return None if text == "null" else locate(text, Path.cwd())
     except ValueError as error:

@@ -11,6 +11,7 @@ from dfkeras.config.checking import check
 from dfkeras.config.families import FAMILIES, settings_class
 from dfkeras.errors import DFKerasError
 from dfkeras.settings.base import Location, ModelSettings, Settings
+from dfkeras.settings.callbacks import CallbackSettings
 from dfkeras.settings.training import InitFromSettings, OptimizerSettings, TrainSettings
 
 FORMAT = 1
@@ -31,6 +32,7 @@ class Outline(Settings):
     optimizer: dict[Any, Any] | None = None
     init_from: Any = None
     stages: list[Any] | None = None
+    callbacks: Any = None
     format: Literal[1] = 1
 
 
@@ -68,7 +70,7 @@ class Stage:
         }
         refused = [key for key in changes if key.removeprefix("model.") in {"type", *self.model.fixed}]
         if refused:
-            listed = "; ".join(f"{key} from {changes[key][0]} to {changes[key][1]}" for key in refused)
+            listed = "; ".join(f"{key} from {changes[key][0]!s:.60} to {changes[key][1]!s:.60}" for key in refused)
             raise DFKerasError(
                 f"A run cannot change {listed}. Set it back, or choose a new output (init_from can take weights along)."
             )
@@ -82,6 +84,7 @@ class Config:
     output: Path
     preset: str
     init_from: InitFromSettings | None
+    callbacks: CallbackSettings
 
     def stage_at(self, step: int) -> tuple[Stage, int]:
         """The stage that takes the step after `step`, and the step at which it ends."""
@@ -99,7 +102,12 @@ class Config:
                 entry.setdefault(section, {})[key] = value
             stages.append(entry)
         init_from = self.init_from and self.init_from.model_dump()
-        rest = {"init_from": init_from, "stages": stages, "output": "."}
+        rest = {
+            "init_from": init_from,
+            "stages": stages,
+            "callbacks": self.callbacks.model_dump(exclude_none=True),
+            "output": ".",
+        }
         return {"format": FORMAT, "preset": self.preset, **self.stages[0].to_dict(), **rest}
 
 
@@ -123,7 +131,13 @@ def parse_config(values: Any, folder: Path | None = None) -> Config:
             raise DFKerasError(f"stages.{number}: {error}") from None
         stages.append(stage)
     init_from = check(InitFromSettings, outline.init_from, "init_from", folder) if outline.init_from else None
-    return Config(stages, Path(outline.output), outline.preset, init_from)
+    return Config(
+        stages,
+        Path(outline.output),
+        outline.preset,
+        init_from,
+        check(CallbackSettings, outline.callbacks or {}, "callbacks"),
+    )
 
 
 def _resolve(at: int, sections: dict[str, dict[str, Any]], preset: str, folder: Path | None) -> Stage:
@@ -137,9 +151,10 @@ def _resolve(at: int, sections: dict[str, dict[str, Any]], preset: str, folder: 
     del values["model"]["type"]
     train = check(TrainSettings, values["train"], "train")
     if values["optimizer"].get("schedule") in ("cosine", "linear") and not sections["optimizer"].get("schedule_steps"):
-        values["optimizer"]["schedule_steps"] = max(train.steps, 1)
-    model, data = (
-        check(kind, values["model"], "model", folder),
-        check(kind.data_settings, values["data"], "data", folder),
-    )
+        values["optimizer"]["schedule_steps"] = 1
+        start = check(OptimizerSettings, values["optimizer"], "optimizer").schedule_start
+        values["optimizer"]["schedule_steps"] = max(train.steps - start, 1)
+    data = check(kind.data_settings, values["data"], "data", folder)
+    given = {key: value for key, value in values["model"].items() if value is not None}
+    model = check(kind, values["model"] | kind.derived(given, data, folder or Path.cwd()), "model", folder)
     return Stage(at, family, model, data, train, check(OptimizerSettings, values["optimizer"], "optimizer"))

@@ -1,6 +1,10 @@
 """From a function that makes sample number i to a `tf.data` pipeline."""
 
+import atexit
 import functools
+import math
+import threading
+import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,12 +17,39 @@ Sample = dict[str, np.ndarray]
 """Named arrays. A uint8 array is a picture, and reaches the model as float32 in [0, 1]."""
 
 
+class _Loading:
+    """Lets prefetching come to rest before Python exits, or TensorFlow would wait for ever for a Python call."""
+
+    def __init__(self) -> None:
+        self.closed, self._threads, self._last_call = False, set[int](), -math.inf
+        atexit.register(self._close)
+
+    def __enter__(self) -> None:
+        self._threads.add(threading.get_ident())
+
+    def __exit__(self, *_: object) -> None:
+        self._last_call = time.monotonic()
+        self._threads.discard(threading.get_ident())
+
+    def _close(self) -> None:
+        self.closed = True
+        while self._threads or time.monotonic() - self._last_call < 0.25:
+            time.sleep(0.02)
+
+
+_loading = _Loading()
+
+
 class Samples:
     """What a family trains on. A subclass says how to make each sample."""
 
     def training(self, index: int) -> Sample:
         """Called from several threads, and must always give the same sample for an index."""
         raise NotImplementedError
+
+    def streams(self, start: int, worker: int, workers: int) -> dict[str, tf.data.Dataset]:
+        """Sources that can only be read in order. `training` gets one item of each, as a keyword."""
+        return {}
 
     def held_out(self) -> list[Sample]:
         """Samples that are never trained on, the same at every call."""
@@ -31,13 +62,20 @@ class Samples:
         """Endless batches from `start_step` on; or one worker's share of each."""
         example, share = self.training(0), batch_size // workers
 
-        def make(index: np.int64) -> list[np.ndarray]:
-            sample = self.training(int(index))
+        streams = self.streams(start_step * share, worker, workers)
+
+        def make(index: np.int64, *items: np.ndarray) -> list[np.ndarray]:
+            with _loading:
+                sample = (
+                    example if _loading.closed else self.training(int(index), **dict(zip(streams, items, strict=True)))
+                )
             return [sample[name] for name in example]
 
-        def load(count: tf.Tensor) -> dict[str, tf.Tensor]:
+        def load(count: tf.Tensor, *items: tf.Tensor) -> dict[str, tf.Tensor]:
             index = count // share * batch_size + worker * share + count % share
-            arrays = tf.numpy_function(make, [index], [array.dtype for array in example.values()], stateful=False)
+            arrays = tf.numpy_function(
+                make, [index, *items], [array.dtype for array in example.values()], stateful=False
+            )
             return {
                 name: tf.ensure_shape(array, example[name].shape) for name, array in zip(example, arrays, strict=True)
             }
@@ -46,7 +84,8 @@ class Samples:
             return {name: tf.cast(x, "float32") / 255 if x.dtype == tf.uint8 else x for name, x in batch.items()}
 
         plain = tf.autograph.experimental.do_not_convert
-        samples = tf.data.Dataset.counter(start_step * share).map(plain(load), tf.data.AUTOTUNE, deterministic=True)
+        counted = tf.data.Dataset.zip((tf.data.Dataset.counter(start_step * share), *streams.values()))
+        samples = counted.map(plain(load), tf.data.AUTOTUNE, deterministic=True)
         options = tf.data.Options()
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
         options.autotune.ram_budget = 2**28  # by default its buffers may grow to half the machine's memory
@@ -80,14 +119,15 @@ def _permutation(count: int, *keys: int) -> np.ndarray:
     return np.random.default_rng(keys).permutation(count)
 
 
-def split(count: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+def split(count: int, share: float, most_stretches: int | None = 4) -> tuple[np.ndarray, np.ndarray]:
     """Indices to train on and to hold out.
 
-    Those held out form up to four stretches, since a frame's neighbours are nearly copies of it.
+    Those held out form a few stretches, since a frame's neighbours are nearly copies of it; or with
+    no limit on those, are spread evenly.
     """
     held = np.zeros(count, bool)
     total = max(1, round(count * share)) if share and count >= 10 else 0
-    stretches = np.array_split(np.arange(total), min(4, max(1, total // 10)))
+    stretches = np.array_split(np.arange(total), max(1, min(most_stretches, total // 10) if most_stretches else total))
     for number, stretch in enumerate(stretches):
         held[stretch + (2 * number + 1) * (count - total) // (2 * len(stretches))] = True
     return np.flatnonzero(~held), np.flatnonzero(held)

@@ -245,9 +245,14 @@ def look_of(name: str, index: int) -> Look:
     return Look.random(np.random.default_rng([list(PEOPLE).index(name), index]))
 
 
-def drawn_faceset(name: str, size: int = 128) -> Faceset:
+def person_named(name: str) -> str:
     if name not in PEOPLE:
         raise DFKerasError(f"There is no drawn face {name!r}. {suggest(name, PEOPLE)}")
+    return name
+
+
+def drawn_faceset(name: str, size: int = 128) -> Faceset:
+    person_named(name)
 
     def read(index: int) -> bytes:
         image, mask, landmarks = draw(name, look_of(name, index), size)

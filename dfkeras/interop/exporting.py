@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from dfkeras.errors import DFKerasError, import_extra
-from dfkeras.faces.drawn import PEOPLE, draw, look_of
 from dfkeras.files import PathLike, publishing, refuse_existing
 from dfkeras.runs import load
 
@@ -30,16 +29,15 @@ def export_model(run: PathLike, file: PathLike, overwrite: bool = False) -> None
         raise DFKerasError(f"{file} should end in .keras, .onnx or .dfm.")
     refuse_existing(file, overwrite)
     model = load(run)
-    side = model.settings.resolution
-    inputs = {"images": np.stack([draw(name, look_of(name, 0), side)[0] for name in PEOPLE])}
-    if hasattr(model.settings, "morph_factor"):
-        inputs["morph"] = np.asarray([0.65], "float32")
+    if suffix == ".dfm" and not (hasattr(model, "swap") or hasattr(model, "segment")):
+        raise DFKerasError(".dfm is for swap models and segmenters. Export this family as .onnx or .keras.")
+    inputs = model.example_inputs()
     expected = _by_name(model.infer(model.call, *inputs.values()))
     with publishing(file) as partial:
         if suffix == ".keras":
             results = _write_keras(model, partial, inputs)
         else:
-            results = _write_onnx(model, partial, inputs, list(expected), suffix == ".dfm")
+            results = _write_onnx(model, partial, inputs, expected, suffix == ".dfm")
         error = np.max([np.abs(results[name] - expected[name]).max() for name in expected])
         if not error <= _TOLERANCE:
             raise DFKerasError(f"The export differs from the model by {error:.2g}, so it was not written.")
@@ -47,7 +45,9 @@ def export_model(run: PathLike, file: PathLike, overwrite: bool = False) -> None
 
 
 def _by_name(outputs: Any) -> dict[str, Any]:
-    return dict(outputs._asdict()) if isinstance(outputs, tuple) else {"mask": outputs}  # type: ignore[attr-defined]
+    if isinstance(outputs, dict):
+        return outputs
+    return dict(outputs._asdict()) if hasattr(outputs, "_asdict") else {"mask": outputs}
 
 
 def _write_keras(model: Any, path: Path, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -61,7 +61,7 @@ def _write_keras(model: Any, path: Path, inputs: dict[str, np.ndarray]) -> dict[
 
 
 def _write_onnx(
-    model: Any, path: Path, inputs: dict[str, np.ndarray], outputs: list[str], as_deepfacelab: bool
+    model: Any, path: Path, inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray], as_deepfacelab: bool
 ) -> dict[str, np.ndarray]:
     import tensorflow as tf
 
@@ -78,8 +78,11 @@ def _write_onnx(
         results = _by_name(model.call(*map(reorder, tensors)))
         return [reorder(results[name]) for name in output_names]
 
-    shapes = [(None, *array.shape[1:]) if name == "images" else array.shape for name, array in inputs.items()]
-    signature = [tf.TensorSpec(shape, "float32", f"input{at}") for at, shape in enumerate(shapes)]
+    shapes = [(None, *array.shape[1:]) if len(array) == 2 else array.shape for array in inputs.values()]
+    signature = [
+        tf.TensorSpec(shape, array.dtype, f"input{at}")
+        for at, (shape, array) in enumerate(zip(shapes, inputs.values(), strict=True))
+    ]
     graph, _ = converter.convert.from_function(
         tf.function(compute, autograph=False), signature, opset=12 if "face" in outputs else 13
     )
@@ -91,9 +94,10 @@ def _write_onnx(
         for names in (node.input, node.output):
             names[:] = [renamed.get(name, name) for name in names]
     for end, name in zip(graph.graph.output, output_names, strict=True):  # the converter loses these
-        shape = ("batch", *inputs["images"].shape[1:3], 3 if name == "face" else 1)
+        shape = ("batch", *outputs[name].shape[1:])
         end.CopyFrom(onnx.helper.make_tensor_value_info(end.name, onnx.TensorProto.FLOAT, shape))
-    onnx.helper.set_model_props(graph, {"face_type": model.settings.face_type})
+    if hasattr(model.settings, "face_type"):
+        onnx.helper.set_model_props(graph, {"face_type": model.settings.face_type})
     path.write_bytes(graph.SerializeToString())
 
     session = runtime.InferenceSession(str(path), providers=["CPUExecutionProvider"])

@@ -13,32 +13,37 @@ serializable = keras.saving.register_keras_serializable("dfkeras")
 
 @serializable
 class Conv(keras.Layer):
-    """A convolution with a bias and `size // 2` zeros on every side, at any stride.
+    """A convolution after `margin` pixels on every side, by default `size // 2`, at any stride.
 
-    Under `dfkeras.ops.cpu_kernels` it takes Winograd's shortcut where that is quicker.
+    They are zeros, or with `reflect` a mirror image. Under `dfkeras.ops.cpu_kernels` it takes
+    Winograd's shortcut where that is quicker.
     """
 
     def __init__(
-        self, filters: int, size: int = 3, stride: int = 1, initializer: Any = "glorot_uniform", **kwargs: Any
-    ) -> None:
+        self, filters: int, size: int = 3, stride: int = 1, initializer: Any = "glorot_uniform", *,
+        margin: int | None = None, reflect: bool = False, use_bias: bool = True, **kwargs: Any,
+    ) -> None:  # fmt: skip
         super().__init__(**kwargs)
-        self.filters, self.size, self.stride = filters, size, stride
+        self.filters, self.size, self.stride, self.use_bias = filters, size, stride, use_bias
+        self.margin, self.reflect = size // 2 if margin is None else margin, reflect
         self.initializer = keras.initializers.get(initializer)
 
     def build(self, input_shape: Shape) -> None:
         shape = (self.size, self.size, input_shape[-1], self.filters)
         self.kernel = self.add_weight(shape=shape, initializer=self.initializer, name="kernel")
-        self.bias = self.add_weight(shape=(self.filters,), initializer="zeros", name="bias")
+        if self.use_bias:
+            self.bias = self.add_weight(shape=(self.filters,), initializer="zeros", name="bias")
 
     def call(self, x: Tensor) -> Tensor:
-        return conv2d(x, ops.convert_to_tensor(self.kernel), self.stride) + self.bias
+        y = conv2d(x, ops.convert_to_tensor(self.kernel), self.stride, self.margin, self.reflect)
+        return y + self.bias if self.use_bias else y
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        sides = [side and (side - self.size % 2) // self.stride + 1 for side in input_shape[1:3]]
+        sides = [side and (side + 2 * self.margin - self.size) // self.stride + 1 for side in input_shape[1:3]]
         return (input_shape[0], *sides, self.filters)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"filters": self.filters, "size": self.size, "stride": self.stride}
+        own = {name: getattr(self, name) for name in ("filters", "size", "stride", "margin", "reflect", "use_bias")}
         return super().get_config() | own | {"initializer": keras.initializers.serialize(self.initializer)}
 
 

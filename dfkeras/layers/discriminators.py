@@ -1,11 +1,12 @@
 """Discriminators that judge each patch of their input. All return logits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 from keras import layers
 
 from dfkeras.layers.convolution import Conv, Shape
+from dfkeras.ops import Tensor
 
 
 def patch_discriminator(
@@ -38,3 +39,13 @@ def unet_discriminator(shape: Shape, strides: Sequence[int], width: int = 16, na
         x = layers.Conv2DTranspose(skip.shape[-1], 3, stride, padding="same", name=f"up{index}")(x)
         x = layers.Concatenate()([skip, activate(x)])
     return keras.Model(picture, [patches, Conv(1, 1, name="output")(x)], name=name)
+
+
+def multi_scale(shape: Shape, tower: Callable[[Tensor], Tensor], scales: int, name: str | None = None) -> keras.Model:
+    """A list of logits: `tower` makes new layers for the picture and for each halving of it."""
+    x = picture = keras.Input(shape)
+    logits = [tower(x)]
+    for _ in range(scales - 1):
+        x = layers.AveragePooling2D(3, 2, padding="same")(x)
+        logits.append(tower(x))
+    return keras.Model(picture, logits, name=name)

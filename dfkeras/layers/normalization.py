@@ -18,6 +18,27 @@ class PixelNorm(keras.Layer):
         return input_shape
 
 
+def instance_norm(groups: int = -1, learned: bool = True) -> keras.Layer:
+    """Keras' group normalisation with the papers' epsilon. One group makes it layer normalisation."""
+    return keras.layers.GroupNormalization(groups, epsilon=1e-5, center=learned, scale=learned)
+
+
+@serializable
+class AdaIN(keras.Layer):
+    """Instance normalisation whose scale and offset, each (N, C), are inputs (arXiv:1703.06868)."""
+
+    def build(self, x_shape: Shape) -> None:
+        self.normalize = instance_norm(learned=False)
+        self.normalize.dtype_policy = self.dtype_policy
+        self.normalize.build(x_shape)
+
+    def call(self, x: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+        return self.normalize(x) * scale[:, None, None] + offset[:, None, None]
+
+    def compute_output_shape(self, x_shape: Shape) -> Shape:
+        return x_shape
+
+
 @serializable
 class FRN(keras.Layer):
     """Filter response normalisation with a learned epsilon (Singh and Krishnan, arXiv:1911.09737)."""

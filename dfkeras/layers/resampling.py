@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from dfkeras.layers.convolution import Shape, serializable
-from dfkeras.ops import Tensor, depth_to_space
+from dfkeras.ops import Tensor, depth_to_space, space_to_depth
 
 
 @serializable
@@ -21,6 +21,18 @@ class DepthToSpace(keras.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, height, width, channels = input_shape
         return (batch, 2 * height, 2 * width, channels // 4)
+
+
+@serializable
+class SpaceToDepth(keras.Layer):
+    """(N, 2H, 2W, C) to (N, H, W, 4C)."""
+
+    def call(self, x: Tensor) -> Tensor:
+        return space_to_depth(x)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        batch, height, width, channels = input_shape
+        return (batch, height // 2, width // 2, 4 * channels)
 
 
 @serializable

@@ -14,7 +14,7 @@ def mse(x: Tensor, y: Tensor) -> Tensor:
 
 def mae(x: Tensor, y: Tensor) -> Tensor:
     """Mean absolute difference."""
-    return ops.mean(ops.abs(x - y), axis=PICTURE_AXES)
+    return ops.mean(ops.abs(x - y), axis=tuple(range(1, len(x.shape))))
 
 
 def dssim(x: Tensor, y: Tensor, window: int = 11) -> Tensor:

@@ -94,7 +94,8 @@ class Footage:
         except av.FFmpegError as error:
             raise DFKerasError(f"{self.path} is not a video or picture that can be read: {error.strerror}.") from error
         stream: Any = container.streams.best("video")
-        if stream is None or stream.codec_context is None or stream.width * stream.height > MAX_PIXELS:
+        decoder = stream and stream.codec_context
+        if not decoder or decoder.width * decoder.height > MAX_PIXELS:
             container.close()
             raise DFKerasError(f"{self.path} holds no video that can be read.")
         return container

@@ -21,7 +21,7 @@ from dfkeras.merge.compositing import Compositor, Placement
 from dfkeras.merge.outputs import Outputs
 from dfkeras.progress import with_progress
 from dfkeras.runs import load
-from dfkeras.runs.predicting import load_segmenter
+from dfkeras.runs.entry import load_segmenter
 from dfkeras.settings.footage import MergeSettings
 
 log = logging.getLogger(__name__)

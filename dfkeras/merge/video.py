@@ -108,15 +108,16 @@ class VideoWriter:
         name, self.layout, options = _encoder(self.codec, first, self.path.suffix.lower())
         stream: Any = self.container.add_stream(name, self.rate, options)
         self.stream = stream
-        stream.width, stream.height, stream.pix_fmt = first.width, first.height, self.layout
-        stream.time_base = stream.codec_context.time_base = self.time_base
-        stream.codec_context.thread_type = "AUTO"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = first.width, first.height, self.layout
+        stream.time_base = encoder.time_base = self.time_base
+        encoder.thread_type = "AUTO"
         converted = self._converted(first)
         for tag in _COLOR_TAGS:
-            setattr(stream.codec_context, tag, getattr(converted, tag))
+            setattr(encoder, tag, getattr(converted, tag))
         stream.set_display_matrix(matrix)
         if self.original and (aspect := self.original.sample_aspect_ratio):
-            stream.codec_context.sample_aspect_ratio = aspect
+            encoder.sample_aspect_ratio = aspect
         try:
             self.copies = {sound.index: self.container.add_stream_from_template(sound) for sound in self.sounds}
             for sound in self.sounds:

@@ -1,4 +1,4 @@
-"""Zero-padded convolution, by the quickest method for its shape and device."""
+"""Padded convolution, by the quickest method for its shape and device."""
 
 import keras
 from keras import ops
@@ -13,12 +13,19 @@ _WINOGRAD_CHANNELS = 40
 _SMALL_TILE_PIXELS, _LARGE_TILE_PIXELS = 256, 1024
 
 
-def conv2d(x: Tensor, kernel: Tensor, stride: int = 1) -> Tensor:
-    """Convolve (N, H, W, C) with a (k, k, C, F) kernel, after k // 2 zeros on every side.
+def conv2d(x: Tensor, kernel: Tensor, stride: int = 1, margin: int | None = None, reflect: bool = False) -> Tensor:
+    """Convolve (N, H, W, C) with a (k, k, C, F) kernel, after `margin` pixels, by default k // 2, on every side.
 
-    At stride 2 this differs from Keras' "same", which pads one side more than the other.
+    They are zeros, or with `reflect` a mirror image. At stride 2 this differs from Keras' "same",
+    which pads one side more than the other.
     """
     size, _, channels, filters = kernel.shape
+    margin = size // 2 if margin is None else margin
+    if reflect or margin != size // 2:
+        padded = _pad(x, margin, "reflect" if reflect else "constant")
+        if using_cpu_kernels() and (size, stride) == (3, 1) and min(channels, filters) >= _WINOGRAD_CHANNELS:
+            return conv2d(padded, kernel)[:, 1:-1, 1:-1]
+        return ops.conv(padded, kernel, strides=stride, data_format="channels_last")
     if using_cpu_kernels() and all(isinstance(side, int) for side in x.shape):
         batch, height, width, _ = x.shape
         pixels = batch * height * width // stride**2
@@ -39,8 +46,8 @@ def conv2d(x: Tensor, kernel: Tensor, stride: int = 1) -> Tensor:
     return ops.conv(_pad(x, size // 2), kernel, strides=stride, data_format="channels_last")
 
 
-def _pad(x: Tensor, margin: int) -> Tensor:
-    return ops.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
+def _pad(x: Tensor, margin: int, mode: str = "constant") -> Tensor:
+    return ops.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)), mode)
 
 
 def _fold_stride(kernel: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """From the `optimizer:` section to an optimizer."""
 
+import functools
 from collections.abc import Callable
 
 import keras
@@ -12,7 +13,7 @@ from dfkeras.settings.training import OptimizerSettings
 
 _WITH_BETAS: dict[str, Callable[..., keras.Optimizer]] = {
     "spectral": Spectral,
-    "adam": keras.optimizers.Adam,
+    "adam": functools.partial(keras.optimizers.Adam, epsilon=1e-8),  # the papers' value
     "adamw": keras.optimizers.AdamW,
     "adabelief": AdaBelief,
     "lion": keras.optimizers.Lion,
@@ -27,7 +28,9 @@ def build_optimizer(settings: OptimizerSettings, seed: int = 0) -> keras.Optimiz
     else:
         optimizer = _WITHOUT_BETAS[settings.name](settings.learning_rate)
     if settings.warmup_steps or settings.schedule != "constant":
-        schedule = Schedule(settings.schedule, settings.schedule_steps or 1, settings.warmup_steps)
+        schedule = Schedule(
+            settings.schedule, settings.schedule_steps or 1, settings.warmup_steps, start=settings.schedule_start
+        )
         optimizer = Scheduled(optimizer, schedule)
     if settings.lr_dropout:
         optimizer = LearningRateDropout(optimizer, settings.lr_dropout, seed)

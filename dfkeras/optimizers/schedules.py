@@ -29,17 +29,20 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
             halves every `steps`; or `cycle`, DeepFaceLab's swing to zero and back every `steps`.
         peak: the highest value. Leave it at 1 for `Scheduled`; give a rate to use the schedule as
             an optimizer's `learning_rate`.
+        start: steps for which the value holds before the shape begins.
     """
 
-    def __init__(self, shape: str = "constant", steps: int = 1, warmup_steps: int = 0, peak: float = 1.0) -> None:
+    def __init__(
+        self, shape: str = "constant", steps: int = 1, warmup_steps: int = 0, peak: float = 1.0, start: int = 0
+    ) -> None:
         if shape not in _SHAPES:
             raise DFKerasError(f"There is no schedule {shape!r}. {suggest(shape, _SHAPES)}")
-        self.shape, self.steps, self.warmup_steps, self.peak = shape, steps, warmup_steps, peak
+        self.shape, self.steps, self.warmup_steps, self.peak, self.start = shape, steps, warmup_steps, peak, start
 
     def __call__(self, iterations: Tensor) -> Tensor:
         step = ops.cast(iterations, "float32") + 1
         warmth = ops.minimum(step / max(self.warmup_steps, 1), 1)
-        return self.peak * warmth * _SHAPES[self.shape](step / self.steps)
+        return self.peak * warmth * _SHAPES[self.shape](ops.maximum(step - self.start, 0) / self.steps)
 
     def get_config(self) -> dict[str, Any]:
-        return {"shape": self.shape, "steps": self.steps, "warmup_steps": self.warmup_steps, "peak": self.peak}
+        return {name: getattr(self, name) for name in ("shape", "steps", "warmup_steps", "peak", "start")}

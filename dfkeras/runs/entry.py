@@ -59,6 +59,14 @@ def evaluate(run: PathLike, *overrides: str) -> dict[str, float]:
     return dict(import_quietly("dfkeras.runs.evaluation").evaluate_saved(saved, stage))
 
 
+def load_segmenter(run: PathLike) -> Any:
+    model = load(run)
+    if not hasattr(model, "segment"):
+        raise DFKerasError(f"{run} is not a segmenter. To apply a swap model, use `dfkeras merge`.")
+    model.refuse_pretraining()
+    return model
+
+
 def _settings_of(saved: SavedState) -> dict[str, Any]:
     if "settings" not in saved.notes:
         raise DFKerasError(f"{saved.path} was saved by a script, not by `dfkeras fit`. Choose another output.")
@@ -66,8 +74,8 @@ def _settings_of(saved: SavedState) -> dict[str, Any]:
 
 
 def _require_inputs(stage: Stage) -> None:
-    for key in ("src", "dst", "images", "masks"):
-        value = getattr(stage.data, key, None) or []
+    for key in stage.data.path_keys():
+        value = getattr(stage.data, key) or []
         for location in value if isinstance(value, list) else [value]:
             if not location.startswith(DRAWN_PREFIX) and not Path(location).exists():
                 raise DFKerasError(f"data.{key}: {location} does not exist.")

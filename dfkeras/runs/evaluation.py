@@ -21,12 +21,12 @@ def evaluate_saved(saved: SavedState, stage: Stage) -> dict[str, float]:
     if not (held_out := samples.held_out()):
         raise DFKerasError("Nothing is held out: data.hold_out is 0, or there are fewer than 10 pictures.")
     figures = {"step": saved.step} | {f"val_{name}": value for name, value in score(model, held_out).items()}
-    if isinstance(model, SwapModel) and isinstance(samples, PairSamples):
+    if isinstance(model, SwapModel) and type(samples) is PairSamples:
         figures |= _reconstruction(model, samples)
         src, dst = (samples.sides[name].faces for name in ("src", "dst"))
         both_drawn = all(faces.origin.startswith(DRAWN_PREFIX) for faces in (src, dst))
         figures |= (against_true_swap if both_drawn else on_real_faces)(model, src, dst)
-    return figures
+    return figures | model.figures(samples)
 
 
 def _reconstruction(model: SwapModel, samples: PairSamples) -> dict[str, float]:

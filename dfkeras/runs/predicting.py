@@ -1,73 +1,55 @@
-"""Applying a segmenter's run to pictures and facesets."""
+"""Writing what a run's model makes of some input."""
 
+import json
 import logging
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
+from dfkeras.config.checking import check
 from dfkeras.errors import DFKerasError
-from dfkeras.faces import Face, open_faceset
-from dfkeras.faces.faceset import NotAFaceset
 from dfkeras.files import PathLike, publishing, refuse_existing, refuse_same
-from dfkeras.media import resize, to_uint8, write_image
-from dfkeras.media.footage import Footage
+from dfkeras.media import to_uint8, write_image
+from dfkeras.merge.pictures import write_picture
 from dfkeras.progress import with_progress
 from dfkeras.runs.entry import load
 
 log = logging.getLogger(__name__)
 
 
-def load_segmenter(run: PathLike) -> Any:
-    model = load(run)
-    if not hasattr(model, "segment"):
-        raise DFKerasError(f"{run} is not a segmenter. To apply a swap model, use `dfkeras merge`.")
-    if getattr(model.settings, "pretrain", False):
-        raise DFKerasError(f"{run} is in pretrain mode, and draws no masks until it is trained with that off.")
-    return model
+def predict(run: PathLike, source: PathLike | None, output: PathLike, overwrite: bool = False, **options: Any) -> None:
+    """Segment, translate, sample: whatever the run's family does. The options are the family's own.
 
-
-def segment_face(model: Any, face: Face, size: int) -> np.ndarray:
-    """A mask of the whole aligned picture at `size`, even if the model sees another face type."""
-    face_type, side = model.settings.face_type, model.settings.resolution
-    mask = model.segment(face.reframe(face.image, face_type, side))[..., 0]
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    # Replicated by a pixel, or a mask that reaches the edge would fade there.
-    matrix = face.matrix(face_type, side) + np.outer([1, 1], [0, 0, 1])
-    return resize(cv2.warpAffine(np.pad(mask, 1, "edge"), matrix, (face.size,) * 2, flags=flags), size)
-
-
-def predict(run: PathLike, source: PathLike, output: PathLike, overwrite: bool = False) -> None:
-    """Write a mask for each picture, of its size and name, as a PNG: 255 is face."""
-    source, output = Path(source), Path(output)
-    refuse_same(source, output)
+    `output` is a folder or, for a single result, a file with that result's suffix.
+    """
+    given, output = None if source is None else Path(source).expanduser(), Path(output).expanduser()
+    if given:
+        refuse_same(given, output)
     refuse_existing(output, overwrite)
-    masks, count = _masks(run, source), 0
+    model, count = load(run), 0
+    results = model.predictions(given, check(model.Settings.predict_options, options))
     with publishing(output) as partial:
-        for name, mask in with_progress(masks, "Segmenting"):
+        for name, result in with_progress(results, "Predicting"):
             count += 1
-            path = partial if output.suffix.lower() == ".png" else partial / name.with_suffix(".png")
-            if path.exists():
-                raise DFKerasError(
-                    f"{name} and another picture would share one mask file. Name a folder, or rename one."
-                )
-            write_image(path, mask)
+            path = partial if output.suffix.lower() == name.suffix else partial / name
+            if path.exists() or partial.is_file():
+                raise DFKerasError(f"{name} and another result would share one file. Name a folder, or rename one.")
+            if output.suffix.lower() in (".jpg", ".jpeg", ".png", ".npy", ".json") and path != partial:
+                raise DFKerasError(f"The results are {name.suffix} files, so {output} cannot hold them. Name a folder.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _write(path, name.suffix, result)
         if not count:
-            raise DFKerasError(f"{source} holds no picture that can be read.")
-    log.info("Wrote %d masks to %s", count, output)
+            raise DFKerasError(f"{source} holds nothing that can be read.")
+    log.info("Wrote %d files to %s", count, output)
 
 
-def _masks(run: PathLike, source: Path) -> Iterator[tuple[Path, np.ndarray]]:
-    try:
-        faces = open_faceset(source)
-    except NotAFaceset:
-        footage, model = Footage(source), load_segmenter(run)
-        for frame in footage.frames(skip_unreadable=True):
-            mask = model.segment(resize(to_uint8(frame.image[..., :3]), model.settings.resolution))[..., 0]
-            yield Path(frame.name), resize(mask, frame.image.shape[1], frame.image.shape[0])
+def _write(path: Path, suffix: str, result: Any) -> None:
+    if suffix == ".json":
+        path.write_text(json.dumps(result, ensure_ascii=False, indent=1), encoding="utf-8")
+    elif suffix == ".npy":
+        np.save(path, result)
+    elif result.ndim == 2:  # a mask shows nobody
+        write_image(path, result)
     else:
-        model = load_segmenter(run)
-        for index, face in faces.readable():
-            yield faces.entries[index].path, segment_face(model, face, face.size)
+        write_picture(path, to_uint8(result))

@@ -1,10 +1,8 @@
 """Loading a checkpoint into a model whose settings may have changed since."""
 
 import logging
-from collections.abc import Iterable
 from typing import Any
 
-import keras
 import numpy as np
 
 from dfkeras.checkpoints import SavedState
@@ -13,7 +11,7 @@ from dfkeras.errors import DFKerasError, abridge, suggest
 from dfkeras.runs.folder import RunFolder
 from dfkeras.settings.training import InitFromSettings
 from dfkeras.training import Model
-from dfkeras.training.state import named_state, slot_name
+from dfkeras.training.state import assign_saved, load_results, named_state, slot_name
 
 log = logging.getLogger(__name__)
 
@@ -24,22 +22,6 @@ def model_of(saved: SavedState, precision: str) -> Model:
     model: Model = model_class(settings.pop("type"))(precision=precision, seed=seed, **settings)
     load_results(model.weights, saved)
     return model
-
-
-def load_results(weights: Iterable[keras.Variable], saved: SavedState) -> None:
-    """Assign the averages where the run kept any, and otherwise the weights themselves."""
-    averages = [name.removesuffix("count") for name in saved if name.endswith("/WeightAveraging/count") and saved[name]]
-    for weight in weights:
-        candidates = (prefix + slot_name(weight.path, "average") for prefix in averages)
-        _assign(weight, saved, next((name for name in candidates if name in saved), f"weights/{weight.path}"))
-
-
-def _assign(variable: keras.Variable, saved: SavedState, name: str) -> None:
-    if name not in saved:
-        raise DFKerasError(f"{saved.path} lacks {name}.")
-    if (value := saved[name]).shape != tuple(variable.shape):
-        raise DFKerasError(f"{name} is {value.shape} in {saved.path}, but {tuple(variable.shape)} in this model.")
-    variable.assign(value)
 
 
 def _part(name: str) -> str:
@@ -66,7 +48,7 @@ def resume(model: Model, saved: SavedState, changes: dict[str, tuple[Any, Any]])
         is_new = _part(name) not in had and (model_changed or name.startswith("optimizers/"))
         set_by_config = name.endswith("/learning_rate") and "optimizer.learning_rate" in changes
         if not (is_new or set_by_config or name.rpartition("/")[2].startswith(afresh_slots)):
-            _assign(variable, saved, name)
+            assign_saved(variable, saved, name)
     for averager in model.averagers() if any(network not in model.objectives() for network in restarted) else []:
         averager.count.assign(0)
 

@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from dfkeras import callbacks
+from dfkeras.callbacks.epochs import stock_callbacks
 from dfkeras.callbacks.guard import read_rollbacks
 from dfkeras.checkpoints import SavedState
 from dfkeras.config import Config
@@ -88,13 +89,16 @@ class _Run:
         samples = model.samples(stage.data, train.seed + (len(rollbacks) << 31))
 
         metrics = callbacks.MetricsLog(self.folder.metrics, train.log_every, last=self.total)
+        stock = stock_callbacks(self.config.callbacks, self.folder.path, workers.is_chief(self.strategy))
+        epochs = callbacks.Epochs([*self.extra, *stock], train.validate_every, self.total)
+        board = self.folder.path / "tensorboard/previews" if self.config.callbacks.TensorBoard else None
         checkpoint = callbacks.Checkpoint(
             store.folder,
             train.save_every,
             train.save_minutes,
             train.keep_checkpoints,
             resume=False,
-            companions=[metrics],
+            companions=[metrics, epochs],
         )
         checkpoint.notes = {"settings": stage.to_dict()}
         guard = callbacks.CollapseGuard(checkpoint, in_place=False) if train.collapse_guard else None
@@ -104,17 +108,18 @@ class _Run:
             self.folder.write_config(self.config)
 
         progress = callbacks.Progress(self.total, train.batch_size * model.pictures_per_sample)
-        marks = {each.at: "stage" for each in self.config.stages[1:]} | {each["to"]: "rollback" for each in rollbacks}
+        marks = dict.fromkeys([*(each.at for each in self.config.stages[1:]), *model.phase_starts()], "stage")
+        marks |= {each["to"]: "rollback" for each in rollbacks}
         self.stop.last_step = end
         chain = [
             callbacks.HeldOut(samples.held_out(), train.validate_every, self.total, self._slice_size(stage)),
-            *self.extra,
+            epochs,
             metrics,
             *([guard] if guard else []),
             self.stop,
             progress,
             checkpoint,
-            callbacks.Preview(self.folder.previews, train.preview_every, stack(samples.preview())),
+            callbacks.Preview(self.folder.previews, train.preview_every, stack(samples.preview()), tensorboard=board),
             callbacks.Report(self.folder.path, train.preview_every, marks, progress),
         ]
         with self.stop.catching_signals(), contextlib.closing(progress):
@@ -178,6 +183,8 @@ def _explaining_failures() -> Iterator[None]:
     except tf.errors.OpError as error:
         if ours := re.search(r"DFKerasError: (.*)", error.message):  # raised in the input pipeline
             raise DFKerasError(ours[1]) from error
+        if isinstance(error, tf.errors.DataLossError):
+            raise DFKerasError(f"A TFRecord file is damaged: {error.message.rpartition('}}')[2].strip()}") from error
         if "TF_CONFIG" in os.environ and re.search(r"[Cc]ollective|/job:(worker|chief)|[Cc]oordination", error.message):
             raise DFKerasError(
                 f"Lost contact with another worker ({type(error).__name__}). Start all workers again, "

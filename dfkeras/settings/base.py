@@ -3,11 +3,12 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
 
 DRAWN_PREFIX = "drawn:"
+GanType = Literal["gan", "lsgan", "hinge", "wgan-gp", "wgan-lp", "dragan"]
 _NUMBERS = (int, float, int | None, float | None)
 
 
@@ -24,6 +25,14 @@ class Settings(BaseModel):
         if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in _NUMBERS:
             raise ValueError("should be a number")
         return value
+
+    @classmethod
+    def path_keys(cls) -> list[str]:
+        return [name for name, field in cls.model_fields.items() if _holds_path(field.rebuild_annotation())]
+
+
+def _holds_path(annotation: Any) -> bool:
+    return getattr(annotation, "func", None) is _locate or any(map(_holds_path, get_args(annotation)))
 
 
 def _path_as_text(value: Any) -> Any:
@@ -59,6 +68,14 @@ class ModelSettings(Settings):
 
     data_settings: ClassVar[type[Settings]] = Settings
     """The class of this family's `data:` section."""
+
+    predict_options: ClassVar[type[Settings]] = Settings
+    """The class of the KEY=VALUE arguments of `dfkeras predict`."""
+
+    @classmethod
+    def derived(cls, given: dict[str, Any], data: Any, folder: Path) -> dict[str, Any]:
+        """Values for keys missing from `given` that follow from the data, such as a vocabulary."""
+        return {}
 
     @classmethod
     def recipe(cls, preset: str, optimizer: dict[str, Any]) -> dict[str, dict[str, Any]]:

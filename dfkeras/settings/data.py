@@ -1,13 +1,17 @@
 """The `data:` sections."""
 
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from dfkeras.errors import suggest
-from dfkeras.settings.base import Location, Settings
+from dfkeras.errors import DFKerasError, suggest
+from dfkeras.settings.base import DRAWN_PREFIX, Location, Settings
 
 Augmentation = str | dict[str, dict[str, Any] | None]
+Locations = Annotated[
+    list[Location], Field(min_length=1), BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+]
 
 
 def make_transforms(entries: list[Augmentation]) -> list[Any]:
@@ -39,9 +43,12 @@ def make_transforms(entries: list[Augmentation]) -> list[Any]:
     return transforms
 
 
-class PictureDataSettings(Settings):
+class HeldOutSettings(Settings):
     hold_out: float = Field(0.05, ge=0, le=1)
-    """The share of pictures (of src, for a swap) kept out of training and scored as val_loss."""
+    """The share of the data (of src, for a swap) kept out of training and scored as val_loss."""
+
+
+class PictureDataSettings(HeldOutSettings):
     augment: list[Augmentation] = []
     """Albumentations transforms for the network's input, as Name or {Name: {argument: value}}."""
     cache_mb: int = Field(1024, ge=0)
@@ -66,12 +73,55 @@ class PairDataSettings(PictureDataSettings):
 
 
 class SegmentationDataSettings(PictureDataSettings):
-    images: list[Location] = Field(min_length=1)
+    images: Locations
     """Facesets labelled with polygons or masks; or, with `masks`, one folder of pictures."""
     masks: Location | None = None
     """A folder with a mask of the same name for each picture: light is face, dark is not."""
 
-    @field_validator("images", mode="before")
-    @classmethod
-    def _accept_one(cls, value: Any) -> Any:
-        return value if isinstance(value, list) else [value]
+
+class FaceDataSettings(PictureDataSettings):
+    faces: Locations
+    """Facesets, folders of photos or videos: one for each person, or with a folder for each."""
+    poses: Location | None = None
+    """A CSV file with the columns file, yaw and pitch, in degrees. By default poses come from the landmarks."""
+
+
+class CropSettings(PictureDataSettings):
+    zoom: float = Field(1, ge=1, le=4)
+    """Half of the samples are random crops of the picture enlarged by this. The papers use 1.117."""
+    flip: bool = False
+    """Mirror half of the samples."""
+    patches: bool = False
+    """Crop at random from the pictures at their own size, instead of shrinking them first."""
+    kid_network: str | None = "timm/resnet18.a1_in1k"
+    """The ResNet-18 that `evaluate` measures KID with: a Hugging Face name or a .safetensors file."""
+
+
+class PictureSetSettings(CropSettings):
+    images: Location
+    """A folder of pictures or of TFRecord shards, an .npy, or an .npz with an array `images`."""
+
+
+class UnpairedDataSettings(CropSettings):
+    a: Location | None = None
+    """The first domain: a folder of pictures or of TFRecord shards, an .npy, or an .npz with `images`."""
+    b: Location | None = None
+    """The second domain, in any of the same forms."""
+    folder: Location | None = None
+    """Used instead of those two: a folder with trainA and trainB, and perhaps testA and testB to hold out."""
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        own = [each for each in (self.a, self.b) if each and not each.startswith(DRAWN_PREFIX)]
+        if own if self.folder else not (self.a and self.b):
+            raise ValueError("give either both a and b, or a folder that holds trainA and trainB")
+        return self
+
+    def sources(self) -> dict[str, tuple[Any, Any]]:
+        """What to train on and what, if anything, to hold out, for each domain."""
+        if not self.folder:
+            return {"a": (self.a, None), "b": (self.b, None)}
+        found = {path.name.lower(): path for path in Path(self.folder).iterdir()}
+        if not {"traina", "trainb"} <= set(found):
+            raise DFKerasError(f"data.folder: {self.folder} should hold the folders trainA and trainB.")
+        return {name: (found[f"train{name}"], found.get(f"test{name}")) for name in "ab"}

@@ -28,6 +28,8 @@ class SegmenterSettings(ModelSettings):
 
 
 class XSegSettings(SegmenterSettings):
+    """Draws face masks: DeepFaceLab's segmenter."""
+
     deepfacelab_optimizer = SegmenterSettings.deepfacelab_optimizer | {"lr_dropout": 0.7}
 
     pretrain: bool = False
@@ -35,6 +37,8 @@ class XSegSettings(SegmenterSettings):
 
 
 class FANSegSettings(SegmenterSettings):
+    """Draws face masks with TernausNet, which can start from ImageNet."""
+
     face_type: FaceTypeOption = "f"
     width: int = Field(64, ge=2, le=256, multiple_of=2)
     pretrained_encoder: str | None = None

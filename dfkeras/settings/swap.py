@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from dfkeras.errors import suggest
-from dfkeras.settings.base import ModelSettings, Settings
+from dfkeras.settings.base import GanType, ModelSettings, Settings
 from dfkeras.settings.data import PairDataSettings
 
 FaceTypeOption = Literal["h", "mf", "f", "wf", "head"]
@@ -76,6 +76,8 @@ class SwapSettings(SampleSettings, ModelSettings):
     """Blur the target outside the mask, so that the face's edge blends easily."""
     gan_power: float = Field(0, ge=0, le=10)
     """Weight of the patch discriminator, for late training. 0.1 is typical."""
+    gan_type: GanType = "gan"
+    """The adversarial loss. DeepFaceLab's is gan; the last three add a gradient penalty."""
     gan_patch_size: int | None = Field(None, ge=3, le=640)
     """Pixels that the discriminator sees at once; by default an eighth of the resolution."""
     gan_dims: int = Field(16, ge=1, le=512)
@@ -133,6 +135,8 @@ class SwapSettings(SampleSettings, ModelSettings):
 
 
 class SAEHDSettings(SwapSettings):
+    """Swaps faces: DeepFaceLab's main model."""
+
     fixed = SwapSettings.fixed | {"architecture"}
 
     architecture: str = "liae-ud"
@@ -175,6 +179,8 @@ class SAEHDSettings(SwapSettings):
 
 
 class Quick96Settings(SAEHDSettings):
+    """Swaps faces at 96 pixels, for a first try."""
+
     deepfacelab_optimizer = {"name": "rmsprop", "learning_rate": 2e-4, "lr_dropout": 0.7, "schedule": "constant"}
 
     architecture: str = "df-ud"
@@ -190,6 +196,8 @@ class Quick96Settings(SAEHDSettings):
 
 
 class AMPSettings(SwapSettings):
+    """Swaps faces, with a result that can be morphed between the two people."""
+
     fixed = SwapSettings.fixed | {"inter_dims", "morph_factor"}
 
     resolution: int = Field(224, ge=16, le=1024)

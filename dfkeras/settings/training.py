@@ -75,6 +75,8 @@ class OptimizerSettings(Settings):
     """cosine and linear fall to zero, step halves the rate, cycle swings to zero and back."""
     schedule_steps: int | None = Field(None, ge=1)
     """The length of that fall, stair or swing."""
+    schedule_start: int = Field(0, ge=0)
+    """Steps for which the rate holds before the schedule begins."""
 
     @model_validator(mode="after")
     def _check_schedule(self) -> Self:

@@ -2,6 +2,6 @@
 
 from dfkeras.training.devices import make_strategy
 from dfkeras.training.model import Batch, Model, Terms
-from dfkeras.training.step import Noise
+from dfkeras.training.step import Noise, whole_batch
 
-__all__ = ["Batch", "Model", "Noise", "Terms", "make_strategy"]
+__all__ = ["Batch", "Model", "Noise", "Terms", "make_strategy", "whole_batch"]

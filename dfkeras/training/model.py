@@ -1,9 +1,11 @@
 """The base class of every family. A family declares; this class trains."""
 
+import bisect
 import contextlib
 import random
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import keras
@@ -11,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from dfkeras.errors import DFKerasError, suggest
+from dfkeras.faces.drawn import PEOPLE, Look, draw
 from dfkeras.ops import Tensor
 from dfkeras.optimizers import WeightAveraging, build_optimizer, unwrap
 from dfkeras.optimizers.fusing import fuse_updates
@@ -44,6 +47,10 @@ class Model(keras.Model):
     Settings: ClassVar[type[ModelSettings]] = ModelSettings
     sums_over_batch: ClassVar[bool] = False
     """Differentiate the sum over the batch rather than the mean, as DeepFaceLab does."""
+    mixes_samples: ClassVar[bool] = False
+    """A sample's loss depends on the rest of the batch, which rules out `accumulate` and XLA."""
+    watched: ClassVar[str] = "loss"
+    """The logged term whose rise means a collapse."""
     pictures_per_sample: ClassVar[int] = 1
 
     def __init__(self, *, precision: str = "auto", seed: int = 0, name: str | None = None, **settings: Any) -> None:
@@ -79,12 +86,27 @@ class Model(keras.Model):
         return {"main": list(self.networks.values())}
 
     def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
-        """The terms that each objective minimises. Terms under any other key are only logged."""
+        """The terms that each objective minimises. Terms under any other key are only logged.
+
+        Tensors under `kept` go to `after_update` instead.
+        """
         raise NotImplementedError
 
+    def after_update(self, kept: Batch) -> None:
+        """Change state that has no gradient, given what `loss_terms` kept of the whole batch."""
+        for layer in self._flatten_layers():
+            if isinstance(layer, keras.layers.SpectralNormalization):
+                for weight, value in zip((layer.vector_u, layer.kernel), layer.normalized_weights(), strict=True):
+                    weight.assign(value)
+
+    def phase_starts(self) -> list[int]:
+        """Steps at which the computation changes, so that it is traced again for the next `phase`."""
+        return []
+
     def held_out_terms(self, batch: Batch, noise: Noise) -> Terms:
-        """Scores of held-out samples, one of them called `loss`."""
-        return {"loss": sum(self.loss_terms(batch, noise)[next(iter(self.objectives()))].values())}
+        """Scores of held-out samples, one of them called `loss`. By default, with the terms under `scores`."""
+        terms = self.loss_terms(batch, noise)
+        return {"loss": sum(terms[next(iter(self.objectives()))].values())} | terms.get("scores", {})
 
     def pictures(self, batch: Batch, noise: Noise) -> dict[str, Tensor]:
         """The columns of a preview sheet: (N, H, W, 1 or 3) in [0, 1], by caption."""
@@ -98,7 +120,32 @@ class Model(keras.Model):
         """The networks that must start afresh when a run moves to these settings from `previous`."""
         return []
 
+    def figures(self, samples: Any) -> dict[str, float]:
+        """What `dfkeras evaluate` reports besides the held-out terms."""
+        return {}
+
+    def predictions(self, source: Path | None, options: Any) -> Iterator[tuple[Path, Any]]:
+        """What `dfkeras predict` writes, by file name: pictures (.png), arrays (.npy) or plain data (.json)."""
+        raise DFKerasError(f"{type(self).__name__} has no `predictions` method.")
+
+    def example_inputs(self) -> dict[str, Any]:
+        """The arguments of `call` by name, for export. An axis 0 of length two is the batch."""
+        side, channels = self.settings.resolution, getattr(self.settings, "channels", 3)
+        return {"images": np.stack([draw(name, Look(), side)[0][..., :channels] for name in PEOPLE])}
+
     # Training.
+
+    @property
+    def phase(self) -> int:
+        if not (starts := self.phase_starts()):
+            return 0
+        with tf.init_scope():
+            return bisect.bisect(starts, int(self.step.numpy()))
+
+    def running_statistics(self) -> list[keras.Variable]:
+        """Weights that the forward pass changes, and that a skipped step must therefore put back."""
+        norms = [each for each in self._flatten_layers() if isinstance(each, keras.layers.BatchNormalization)]
+        return [weight for norm in norms for weight in (norm.moving_mean, norm.moving_variance)]
 
     @property
     def networks(self) -> dict[str, keras.Layer]:
@@ -125,6 +172,8 @@ class Model(keras.Model):
             accumulate: take each replica's batch in this many slices, to save memory.
             jit_compile: run the networks under XLA. `auto` does so on a GPU.
         """
+        if accumulate > 1 and self.mixes_samples:
+            raise DFKerasError(f"{type(self).__name__} compares the samples of a batch, so accumulate must be 1.")
         objectives = self.objectives()
         given = optimizer if isinstance(optimizer, dict) else {next(iter(objectives)): optimizer}
         for name in set(given) - set(objectives):
@@ -140,7 +189,8 @@ class Model(keras.Model):
                 allow_own_updates(members[name].variables)
             super().compile(OptimizerGroup(members), run_eagerly=run_eagerly, jit_compile=False)
         self.accumulate = accumulate
-        self.fuse_networks = not run_eagerly and (self.on_gpu if jit_compile == "auto" else bool(jit_compile))
+        wants_xla = self.on_gpu if jit_compile == "auto" else bool(jit_compile)
+        self.fuse_networks = wants_xla and not run_eagerly and not self.mixes_samples
         self._inference = Inference(self)
 
     def _make_optimizer(self, choice: Any) -> keras.Optimizer:
@@ -173,15 +223,15 @@ class Model(keras.Model):
         if self.wants_first_weights and not self.step.numpy():
             self.load_first_weights()
         strategy = self.distribute_strategy
-        names: list[str] = []
+        names: dict[int, list[str]] = {}
 
-        def on_all_replicas(batch: Batch) -> Tensor:
-            return strategy.reduce("MEAN", strategy.run(stacked_step, (batch,)), axis=None)
+        def on_all_replicas(batch: Batch, phase: int) -> Tensor:
+            return strategy.reduce("MEAN", strategy.run(stacked_step, (batch, phase)), axis=None)
 
         @tf.autograph.experimental.do_not_convert
-        def stacked_step(batch: Batch) -> Tensor:
+        def stacked_step(batch: Batch, phase: int) -> Tensor:
             logs = self.train_step(batch)
-            names[:] = logs
+            names[phase] = list(logs)
             return tf.stack(list(logs.values()))
 
         run = on_all_replicas if self.run_eagerly else tf.function(on_all_replicas, autograph=False)
@@ -191,8 +241,8 @@ class Model(keras.Model):
             batch = next(batches)
             self._inference.last_batch = batch
             self.seconds_waiting_for_data += time.perf_counter() - start
-            values = run(batch).numpy().tolist()
-            return self._record(dict(zip(names, values, strict=True)))
+            values = run(batch, phase := self.phase).numpy().tolist()
+            return self._record(dict(zip(names[phase], values, strict=True)))
 
         self.train_function: Any = train_function
 
@@ -226,12 +276,13 @@ class Model(keras.Model):
         members = self.optimizer.optimizers if self.compiled else []
         return [each for member in members for each in unwrap(member) if isinstance(each, WeightAveraging)]
 
-    def infer(self, method: Callable[..., Any], *inputs: Any, noise: bool = False) -> Any:
+    def infer(self, method: Callable[..., Any], *inputs: Any, noise: bool = False, traced: bool = True) -> Any:
         """Run a method of this model, compiled, on the averaged weights if there are any.
 
-        With `noise`, the method gets a `Noise` that is the same at every call. Returns NumPy arrays.
+        With `noise`, the method gets a `Noise` that is the same at every call. Strings among the
+        inputs are constants. Returns NumPy arrays.
         """
-        return self._inference(method, inputs, noise)
+        return self._inference(method, inputs, noise, traced)
 
     def last_batch(self) -> Batch | None:
         """The first replica's part of the batch just trained on."""
@@ -264,8 +315,8 @@ class Model(keras.Model):
 
 def _weights_of(networks: list[keras.Layer], trainable: bool) -> list[keras.Variable]:
     """The weights that gradients could change, or only those that are not frozen just now."""
-    layers = {id(layer): layer for network in networks for layer in network._flatten_layers()}
-    weights = [weight for layer in layers.values() for weight in layer._trainable_variables]
+    layers = [layer for network in networks for layer in network._flatten_layers()]
+    weights = {id(weight): weight for layer in layers for weight in layer._trainable_variables}.values()
     return sorted((weight for weight in weights if weight.trainable or not trainable), key=lambda w: w.path)
 
 

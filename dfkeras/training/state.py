@@ -5,10 +5,12 @@ optimizers/<objective>/<optimizer class>/<variable>
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import keras
 
+from dfkeras.checkpoints import SavedState
+from dfkeras.errors import DFKerasError
 from dfkeras.optimizers import unwrap
 from dfkeras.optimizers.wrappers import own_variables
 
@@ -49,6 +51,22 @@ def named_state(model: keras.Model) -> dict[str, keras.Variable]:
             prefix = optimizer_prefix(member.name, stage)
             state |= {f"{prefix}/{variable.name}": variable for variable in own_variables(stage)}
     return state
+
+
+def load_results(weights: Iterable[keras.Variable], saved: SavedState) -> None:
+    """Assign the averages where the run kept any, and otherwise the weights themselves."""
+    averages = [name.removesuffix("count") for name in saved if name.endswith("/WeightAveraging/count") and saved[name]]
+    for weight in weights:
+        candidates = (prefix + slot_name(weight.path, "average") for prefix in averages)
+        assign_saved(weight, saved, next((name for name in candidates if name in saved), f"weights/{weight.path}"))
+
+
+def assign_saved(variable: keras.Variable, saved: SavedState, name: str) -> None:
+    if name not in saved:
+        raise DFKerasError(f"{saved.path} lacks {name}.")
+    if (value := saved[name]).shape != tuple(variable.shape):
+        raise DFKerasError(f"{name} is {value.shape} in {saved.path}, but {tuple(variable.shape)} in this model.")
+    variable.assign(value)
 
 
 def current_step(model: keras.Model) -> int:

@@ -20,17 +20,23 @@ if TYPE_CHECKING:
 class Noise:
     """Random numbers that depend only on the seed, the step and a sample's place in the whole batch."""
 
-    def __init__(self, seed: int, step: Tensor, samples: Tensor) -> None:
-        self._keys, self._samples, self._draws = (seed, step), samples, itertools.count()
+    def __init__(self, seed: int, step: Tensor, places: Tensor) -> None:
+        self._keys, self.places, self._draws = (seed, step), places, itertools.count()
 
     def uniform(self, *shape: int) -> Tensor:
         """New values in [0, 1), shaped (samples, *shape)."""
         size = math.prod(shape)
-        positions = self._samples[:, None] * size + tf.range(size)
+        positions = self.places[:, None] * size + tf.range(size)
         return tf.reshape(keyed_uniform(positions, *self._keys, next(self._draws)), (-1, *shape))
 
     def normal(self, *shape: int) -> Tensor:
         return tf.math.ndtri(tf.maximum(self.uniform(*shape), 2.0**-25))
+
+
+def whole_batch(x: Tensor) -> Tensor:
+    """The rows of all replicas, in the order of `Noise.places`. For a family that `mixes_samples`."""
+    replica = tf.distribute.get_replica_context()
+    return x if replica is None or replica.num_replicas_in_sync == 1 else replica.all_gather(x, axis=0)
 
 
 def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
@@ -41,11 +47,14 @@ def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
         raise DFKerasError(f"accumulate is {model.accumulate}, which does not divide a device's {size} samples.")
     samples = tf.cast(replica.replica_id_in_sync_group, "int32") * size + tf.range(size)
     weights = model.trained_weights()
-    scale = 1 if model.sums_over_batch else 1 / (size * replica.num_replicas_in_sync)
+    whole_size = size * replica.num_replicas_in_sync
+    scale = 1 if model.sums_over_batch else 1 / whole_size
+    statistics = [(weight, tf.identity(weight)) for weight in model.running_statistics()]
 
-    def differentiate(batch: "Batch", samples: Tensor) -> tuple[dict[str, Tensor], dict[str, list[Tensor]]]:
+    def differentiate(batch: "Batch", samples: Tensor) -> tuple[Any, ...]:
         with tf.GradientTape(persistent=len(weights) > 1) as tape, cpu_kernels(not model.on_gpu):
             terms = model.loss_terms(batch, Noise(model.seed, model.step, samples))
+            kept = terms.pop("kept", {})
             sums = {name: {key: tf.reduce_sum(terms[name][key]) for key in terms[name]} for name in terms}
             totals = {name: sum(sums[name].values()) for name in sums}
             scaled = {name: model.optimizer[name].scale_loss(totals[name] * scale) for name in weights}
@@ -55,17 +64,23 @@ def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
             name: tape.gradient(scaled[name], [w.value for w in weights[name]], unconnected_gradients="zero")
             for name in weights
         }
-        return {key: value / size for key, value in logs.items()}, gradients
+        # Each in its own row, so that summing over slices and replicas gathers them.
+        kept = {key: tf.scatter_nd(samples[:, None], x, (whole_size, *x.shape[1:])) for key, x in kept.items()}
+        return {key: value / size for key, value in logs.items()}, gradients, kept
 
     if model.fuse_networks:
         differentiate = tf.function(differentiate, jit_compile=True, autograph=False)
-    logs, gradients = _sum_over_slices(differentiate, model.accumulate, batch, samples)
+    logs, *shared = _sum_over_slices(differentiate, model.accumulate, batch, samples)
 
     # One all-reduce, outside XLA. After it every replica reaches the same verdict on finiteness.
-    gradients = tf.nest.pack_sequence_as(gradients, sum_over_replicas(tf.nest.flatten(gradients)))
+    gradients, kept = tf.nest.pack_sequence_as(shared, sum_over_replicas(tf.nest.flatten(shared)))
     finite = tf.math.is_finite(global_norm(tf.nest.flatten(gradients)))
     for name in weights:
         _update(model, model.optimizer[name], gradients[name], weights[name], finite)
+    with own_copies():
+        tf.cond(finite, lambda: model.after_update(kept), lambda: None)
+        for weight, before in statistics:
+            weight.assign(tf.where(finite, weight, before))
     model.step.assign_add(1)
     return logs | {"skipped": 1 - tf.cast(finite, "float32")}
 

@@ -4,7 +4,7 @@ import keras
 from keras import layers
 
 from dfkeras.layers import FRN, TLU, BlurPool, Conv
-from dfkeras.models.blocks import flatten, to_float32, unflatten
+from dfkeras.models.blocks import flatten, imagenet_scaled, to_float32, unflatten
 from dfkeras.ops import Tensor
 
 
@@ -38,9 +38,8 @@ VGG11_STAGES = ((1,), (2,), (4, 4), (8, 8), (8, 8))
 
 def ternaus(resolution: int, width: int, name: str) -> keras.Model:
     """A VGG-11 encoder and a light decoder (Iglovikov and Shvets, arXiv:1801.05746)."""
-    x = picture = keras.Input((resolution, resolution, 3))
-    x = layers.Normalization(mean=(0.485, 0.456, 0.406), variance=(0.229**2, 0.224**2, 0.225**2))(x)  # ImageNet's
-    skips = []
+    picture = keras.Input((resolution, resolution, 3))
+    x, skips = imagenet_scaled(picture), []
     for stage, factors in enumerate(VGG11_STAGES):
         for index, factor in enumerate(factors):
             x = layers.ReLU()(Conv(factor * width, initializer="he_uniform", name=f"vgg{stage}{index}")(x))

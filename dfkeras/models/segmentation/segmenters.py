@@ -1,14 +1,22 @@
 """XSeg and FANSeg."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from keras import ops
 
 from dfkeras import losses
 from dfkeras.data import SegmentationSamples
+from dfkeras.data.sources import with_channels
+from dfkeras.errors import DFKerasError
+from dfkeras.faces import Face, open_faceset
+from dfkeras.faces.faceset import NotAFaceset
 from dfkeras.layers.convolution import serializable
-from dfkeras.models.batching import map_pictures
+from dfkeras.media import resize
+from dfkeras.models.batching import map_pictures, pictures_in, required
 from dfkeras.models.segmentation import networks
 from dfkeras.models.segmentation.vgg import load_vgg
 from dfkeras.models.swap.reconstruction import dssim_windows
@@ -30,6 +38,34 @@ class Segmenter(Model):
         """The probability of face, (N, R, R, 1), for RGB pictures: uint8 or float in [0, 1]."""
         return np.asarray(map_pictures(self, self.call, images))
 
+    def segment_face(self, face: Face, size: int) -> np.ndarray:
+        """A mask of the whole aligned picture at `size`, even if the model sees another face type."""
+        face_type, side = self.settings.face_type, self.settings.resolution
+        mask = self.segment(face.reframe(face.image, face_type, side))[..., 0]
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        # Replicated by a pixel, or a mask that reaches the edge would fade there.
+        matrix = face.matrix(face_type, side) + np.outer([1, 1], [0, 0, 1])
+        return resize(cv2.warpAffine(np.pad(mask, 1, "edge"), matrix, (face.size,) * 2, flags=flags), size)
+
+    def refuse_pretraining(self) -> None:
+        if getattr(self.settings, "pretrain", False):
+            raise DFKerasError(
+                "This segmenter is in pretrain mode, and draws no masks until it is trained with that off."
+            )
+
+    def predictions(self, source: Path | None, options: Any) -> Iterator[tuple[Path, Any]]:
+        """A mask for each picture, of its size and name: 255 is face."""
+        self.refuse_pretraining()
+        try:
+            faces = open_faceset(required(source))
+        except NotAFaceset:
+            for name, image in pictures_in(source):
+                mask = self.segment(resize(with_channels(image, 3), self.settings.resolution))[..., 0]
+                yield name.with_suffix(".png"), resize(mask, image.shape[1], image.shape[0])
+        else:
+            for index, face in faces.readable():
+                yield faces.entries[index].path.with_suffix(".png"), self.segment_face(face, face.size)
+
     def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
         logits = self.unet(batch["input"])
         found, true = ops.cast(logits > 0, "float32"), batch["mask"]
@@ -38,10 +74,6 @@ class Segmenter(Model):
             "main": {"cross_entropy": losses.sigmoid_cross_entropy(true, logits)},
             "scores": {"iou": ops.where(either > 0, shared / ops.maximum(either, 1), 1.0)},
         }
-
-    def held_out_terms(self, batch: Batch, noise: Noise) -> Terms:
-        terms = self.loss_terms(batch, noise)
-        return {"loss": sum(terms["main"].values())} | terms.get("scores", {})
 
     def pictures(self, batch: Batch, noise: Noise) -> dict[str, Tensor]:
         picture, mask = batch["input"], self.call(batch["input"])

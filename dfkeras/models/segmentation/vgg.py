@@ -1,23 +1,17 @@
 """Starting TernausNet's encoder from a VGG that was trained on ImageNet."""
 
 import re
-from pathlib import Path
 
 import keras
 
-from dfkeras.errors import DFKerasError, import_extra
+from dfkeras.errors import DFKerasError
+from dfkeras.models.hub import read_pretrained
 from dfkeras.models.segmentation.networks import VGG11_STAGES
 
 
 def load_vgg(unet: keras.Model, source: str) -> None:
     """Take the first convolutions of each stage of a torchvision-style VGG-11, 13, 16 or 19."""
-    reader, path = import_extra("safetensors.numpy", "hub"), Path(source).expanduser()
-    try:
-        if not path.is_file():
-            path = import_extra("huggingface_hub", "hub").hf_hub_download(source, "model.safetensors")
-        tensors = reader.load_file(path)
-    except Exception as error:  # the hub and its HTTP client have many kinds of their own
-        raise DFKerasError(f"Could not load pretrained_encoder {source!r}: {error}") from error
+    tensors = read_pretrained(source)
     positions = sorted(int(found[1]) for key in tensors if (found := re.fullmatch(r"features\.(\d+)\.weight", key)))
     # A convolution and its ReLU take two places; a pool between stages takes a third.
     starts = [position for position in positions if position - 2 not in positions]

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 from keras import ops
 
 from dfkeras import losses
 from dfkeras.errors import DFKerasError
 from dfkeras.layers.convolution import serializable
-from dfkeras.models.batching import map_pictures
+from dfkeras.models.batching import map_pictures, together
 from dfkeras.models.swap import networks
-from dfkeras.models.swap.base import Decoded, Swap, SwapModel, inputs_of, together
+from dfkeras.models.swap.base import Decoded, Swap, SwapModel, inputs_of
 from dfkeras.ops import Tensor
 from dfkeras.settings.swap import AMPSettings
 from dfkeras.training import Batch, Noise, Terms
@@ -62,6 +63,9 @@ class AMP(SwapModel):
             raise DFKerasError(f"morph should be between 0 and 1, not {morph}.")
         return map_pictures(self, self.call, images, float(morph))
 
+    def example_inputs(self) -> dict[str, Any]:
+        return super().example_inputs() | {"morph": np.asarray([0.65], "float32")}
+
     def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
         if self.settings.pretrain:  # only dst learns, from a code with most of its channels dropped
             code = self.inter_dst(self.encoder(batch["dst_input"]))
@@ -74,5 +78,5 @@ class AMP(SwapModel):
         smoothness = 1e-6 * losses.total_variation(dst.face * (1 - dst.weight))
         terms["generator"]["background"] = 0.1 * dst.background_error() + smoothness
         if self.settings.in_effect().gan_power:
-            self.add_gan_terms(terms, [sides["src"], dst])
+            self.add_gan_terms(terms, [sides["src"], dst], noise)
         return terms

@@ -1,6 +1,8 @@
 """What the swap families share: the losses, the discriminator, the preview and `swap`."""
 
 import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import keras
@@ -9,7 +11,7 @@ from keras import ops
 from dfkeras import losses
 from dfkeras.data import PairSamples
 from dfkeras.layers import unet_discriminator
-from dfkeras.models.batching import map_pictures
+from dfkeras.models.batching import faces_in, map_pictures
 from dfkeras.models.swap.reconstruction import Reconstruction, blur_outside
 from dfkeras.ops import Tensor
 from dfkeras.settings.data import PairDataSettings
@@ -76,21 +78,22 @@ class SwapModel(Model):
             for name, side in sides.items()
         }
 
+    def side_terms(self, side: Reconstruction) -> Terms:
+        return side.terms(self.two_dssim_windows, self.settings.eyes_mouth_prio)
+
     def reconstruction_terms(self, sides: dict[str, Reconstruction]) -> dict[str, Terms]:
-        terms = {
-            name: side.terms(self.two_dssim_windows, self.settings.eyes_mouth_prio) for name, side in sides.items()
-        }
+        terms = {name: self.side_terms(side) for name, side in sides.items()}
         return {
             "generator": {f"{name}_{key}": value for name in terms for key, value in terms[name].items()},
             "subtotals": {f"{name}_loss": sum(terms[name].values()) for name in terms},
         }
 
-    def add_gan_terms(self, terms: dict[str, Terms], judged: list[Reconstruction]) -> None:
+    def add_gan_terms(self, terms: dict[str, Terms], judged: list[Reconstruction], noise: Noise) -> None:
         """One pass of the generator serves both players. `judged` starts with src."""
-        fakes = [self.gan(side.compared[1]) for side in judged]
-        reals = [self.gan(side.compared[0]) for side in judged]
-        terms["generator"]["gan"] = self.settings.gan_power * losses.generator_loss(fakes)
-        terms["gan"] = {"gan_discriminator": losses.discriminator_loss(reals, fakes) / (2 * len(judged) ** 2)}
+        contests = [losses.contest(self.gan, *side.compared, self.settings.gan_type, noise.uniform) for side in judged]
+        fooling, judging = map(sum, zip(*contests, strict=True))
+        terms["generator"]["gan"] = self.settings.gan_power * fooling
+        terms["gan"] = {"gan_discriminator": judging / (2 * len(judged) ** 2)}
         if self.settings.masked_training:  # nothing else holds the unmasked part against the discriminator
             smoothness = 1e-6 * losses.total_variation(judged[0].face)
             terms["generator"]["gan_background"] = smoothness + 0.02 * judged[0].background_error()
@@ -115,21 +118,16 @@ class SwapModel(Model):
             "masks": ops.concatenate([swap.src_mask, matte, swap.dst_mask], axis=-1),
         }
 
+    def predictions(self, source: Path | None, options: Any) -> Iterator[tuple[Path, Any]]:
+        """The swapped faces alone; `merge` puts them back into the footage."""
+        return ((name, self.swap(face).face) for name, face in faces_in(source, self.settings))
+
     def samples(self, data: PairDataSettings, seed: int) -> PairSamples:
         return PairSamples(data, self.settings.in_effect(), seed)
 
 
 def inputs_of(batch: Batch) -> dict[str, Tensor]:
     return {side: batch[f"{side}_input"] for side in SIDES if f"{side}_input" in batch}
-
-
-def together(network: Any, inputs: dict[str, Tensor]) -> dict[str, Any]:
-    """Run a network once on the equal batches of several sides: one large product beats two small."""
-    outputs = keras.tree.map_structure(
-        lambda output: tuple(ops.split(output, len(inputs))), network(ops.concatenate(list(inputs.values())))
-    )
-    several = isinstance(outputs, list)
-    return {name: tuple(output[at] for output in outputs) if several else outputs[at] for at, name in enumerate(inputs)}
 
 
 def _beside_target(batch: Batch, side: str, decoded: Decoded) -> Reconstruction:

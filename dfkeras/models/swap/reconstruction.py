@@ -55,9 +55,10 @@ class Reconstruction:
             "mse": 10 * losses.mse(*self.compared),
             "mask": 10 * losses.mse(self.target_mask, self.mask),
         }
-        if eyes_mouth:
-            terms["eyes_mouth"] = 300 * losses.mae(self.target * self.eyes_mouth, self.face * self.eyes_mouth)
-        return terms
+        return terms | ({"eyes_mouth": self.eyes_mouth_error()} if eyes_mouth else {})
+
+    def eyes_mouth_error(self) -> Tensor:
+        return 300 * losses.mae(self.target * self.eyes_mouth, self.face * self.eyes_mouth)
 
     def background_error(self) -> Tensor:
         return losses.mse(self.face * (1 - self.weight), self.target * (1 - self.weight))

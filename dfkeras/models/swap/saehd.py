@@ -5,8 +5,9 @@ from keras import ops
 from dfkeras import losses
 from dfkeras.layers import code_discriminator
 from dfkeras.layers.convolution import serializable
+from dfkeras.models.batching import together
 from dfkeras.models.swap import networks
-from dfkeras.models.swap.base import SIDES, Decoded, Swap, SwapModel, inputs_of, together
+from dfkeras.models.swap.base import SIDES, Decoded, Swap, SwapModel, inputs_of
 from dfkeras.models.swap.reconstruction import Reconstruction, dssim_windows, soften
 from dfkeras.ops import Tensor
 from dfkeras.settings.swap import Quick96Settings, SAEHDSettings
@@ -82,7 +83,7 @@ class SAEHD(SwapModel):
             terms["generator"]["true_face"] = settings.true_face_power * losses.generator_loss(src_logits)
             terms["true_face"] = {"true_face_discriminator": losses.discriminator_loss(dst_logits, src_logits) / 2}
         if settings.gan_power:
-            self.add_gan_terms(terms, [sides["src"]])
+            self.add_gan_terms(terms, [sides["src"]], noise)
         return terms
 
     def _face_style(self, codes: dict[str, Tensor], dst: Reconstruction) -> Tensor:

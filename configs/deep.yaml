@@ -1,0 +1,14 @@
+# A swap through convolutions alone, at a size for a processor. Without the sizes it has 128 pixels.
+#   dfkeras fit configs/deep.yaml data.src=double.mp4 data.dst=shot.mp4
+model:
+  type: deep
+  resolution: 32
+  e_dims: 16
+  d_mask_dims: 2
+data:
+  src: drawn:copper
+  dst: drawn:slate
+train:
+  steps: 1500
+  batch_size: 4
+output: ../runs/deep

@@ -1,0 +1,93 @@
+"""Epochs for Keras' own callbacks, in a run that counts only steps."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from dfkeras.callbacks.base import Logs, StepCallback
+from dfkeras.errors import import_extra
+from dfkeras.settings.callbacks import CallbackSettings
+
+_MEMORY = ("best", "wait", "cooldown_counter")
+
+
+def stock_callbacks(settings: CallbackSettings, run: Path, is_chief: bool) -> list[keras.callbacks.Callback]:
+    """Those that decide run on every worker, and those that write on the chief alone."""
+    stock, made = keras.callbacks, []
+    if table := settings.LearningRateScheduler:
+        made.append(stock.LearningRateScheduler(lambda epoch, rate: table.rates.get(epoch, rate)))
+    for name in ("ReduceLROnPlateau", "EarlyStopping"):
+        if section := getattr(settings, name):
+            made.append(getattr(stock, name)(**section.model_dump()))
+    if is_chief and (saving := settings.ModelCheckpoint):
+        made.append(stock.ModelCheckpoint(**saving.model_dump() | {"filepath": run / saving.filepath}))
+    if is_chief and settings.CSVLogger:
+        made.append(stock.CSVLogger(run / "epochs.csv", append=True))
+    if is_chief and settings.TensorBoard:
+        import_extra("tensorboard", "tensorboard")
+        made.append(stock.TensorBoard(run / "tensorboard", write_graph=False))
+    return made
+
+
+class Epochs(StepCallback):
+    """Passes every event on to `callbacks`, and ends an epoch for them every `every` steps of the model.
+
+    Epochs therefore keep their places and numbers across restarts. Their logs are the means of
+    the steps' logs.
+    """
+
+    def __init__(self, callbacks: Sequence[keras.callbacks.Callback], every: int, last: int) -> None:
+        super().__init__()
+        self.callbacks, self.every, self.last = list(callbacks), every, last
+        self.set_state({"sums": {}, "memory": {}})
+
+    def get_state(self) -> dict[str, Any]:
+        memory = {
+            type(each).__name__: {
+                key: float(value) for key in _MEMORY if (value := getattr(each, key, None)) is not None
+            }
+            for each in self.callbacks
+            if isinstance(
+                each,
+                keras.callbacks.EarlyStopping | keras.callbacks.ReduceLROnPlateau | keras.callbacks.ModelCheckpoint,
+            )
+        }
+        return {"sums": dict(self.sums), "memory": memory if self._begun else self.memory}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.sums, self.memory, self._begun = dict(state["sums"]), state["memory"], False
+
+    def _tell(self, event: str, *arguments: Any) -> None:
+        for each in self.callbacks:
+            getattr(each, event)(*arguments)
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._tell("set_params", {"verbose": 0, "epochs": -(-self.last // self.every), "steps": self.every})
+        self._tell("set_model", self.model)
+        self._tell("on_train_begin", {})
+        for each in self.callbacks:
+            vars(each).update(self.memory.get(type(each).__name__, {}))
+        self._begun, self._in_epoch = True, False
+
+    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        if self.callbacks:
+            epoch, position = divmod(self.step, self.every)
+            if not self._in_epoch:
+                self._tell("on_epoch_begin", epoch, {})
+            self._in_epoch = True
+            self._tell("on_train_batch_begin", position, {})
+
+    def on_step(self, step: int, logs: Logs) -> None:
+        epoch, position = divmod(step - 1, self.every)
+        self._tell("on_train_batch_end", position, logs)
+        for name, value in logs.items() if self.callbacks else ():
+            total, count = self.sums.get(name, (0.0, 0))
+            self.sums[name] = (total + value, count + 1)
+        if step % self.every == 0 or step == self.last:
+            self._tell("on_epoch_end", epoch, {name: total / count for name, (total, count) in self.sums.items()})
+            self.sums, self._in_epoch = {}, False
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self._tell("on_train_end", logs)

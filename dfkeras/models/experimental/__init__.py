@@ -1,0 +1,1 @@
+"""Families that are ideas to try rather than tools to rely on. Each is one file."""
