@@ -56,7 +56,8 @@ class Samples:
         return []
 
     def preview(self) -> list[Sample]:
-        return (self.held_out() or [self.training(index) for index in range(4)])[:4]
+        samples = self.held_out() or [self.training(index) for index in range(4)]
+        return [samples[at] for at in spread(np.arange(len(samples)), min(4, len(samples)))]
 
     def dataset(self, batch_size: int, start_step: int = 0, worker: int = 0, workers: int = 1) -> tf.data.Dataset:
         """Endless batches from `start_step` on; or one worker's share of each."""

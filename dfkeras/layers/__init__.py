@@ -6,7 +6,7 @@ from dfkeras.layers.discriminators import code_discriminator, multi_scale, patch
 from dfkeras.layers.fir import ConvDownsample2D, Downsample2D, Filter2D, UpFirDn2D, Upsample2D, UpsampleConv2D
 from dfkeras.layers.history import ImagePool
 from dfkeras.layers.initializers import ICNR, ConvolutionAware
-from dfkeras.layers.normalization import FRN, TLU, AdaIN, PixelNorm, instance_norm
+from dfkeras.layers.normalization import FRN, TLU, AdaIN, InstanceNorm, PixelNorm
 from dfkeras.layers.resampling import BlurPool, DepthToSpace, SpaceToDepth
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Downsample2D",
     "Filter2D",
     "ImagePool",
+    "InstanceNorm",
     "PixelNorm",
     "SelfAttention",
     "SpaceToDepth",
@@ -30,7 +31,6 @@ __all__ = [
     "Upsample2D",
     "UpsampleConv2D",
     "code_discriminator",
-    "instance_norm",
     "multi_scale",
     "patch_discriminator",
     "unet_discriminator",

@@ -1,10 +1,15 @@
 """Normalisation that does not depend on the batch."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import keras
 from keras import ops
 
 from dfkeras.layers.convolution import Shape, serializable
 from dfkeras.ops import Tensor, pixel_norm
+from dfkeras.ops.kernels import in_one_pass
 
 
 @serializable
@@ -18,22 +23,45 @@ class PixelNorm(keras.Layer):
         return input_shape
 
 
-def instance_norm(groups: int = -1, learned: bool = True) -> keras.Layer:
-    """Keras' group normalisation with the papers' epsilon. One group makes it layer normalisation."""
-    return keras.layers.GroupNormalization(groups, epsilon=1e-5, center=learned, scale=learned)
+@functools.cache  # so that layers with equal groups share their compiled kernels
+def _normalizer(groups: int, epsilon: float = 1e-5) -> Callable[..., Tensor]:
+    def pooled(values: Tensor) -> Tensor:
+        means, channels = ops.mean(values, axis=(1, 2), keepdims=True), values.shape[-1]
+        if groups in (-1, channels):
+            return means
+        shared = ops.mean(ops.reshape(means, (-1, 1, 1, groups, channels // groups)), axis=-1)
+        return ops.repeat(shared, channels // groups, axis=-1)
+
+    def normalize(x: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+        values, scale, offset = (ops.cast(each, "float32") for each in (x, scale, offset))
+        centred = values - pooled(values)
+        return ops.cast(centred * (scale * ops.rsqrt(pooled(ops.square(centred)) + epsilon)) + offset, x.dtype)
+
+    return normalize
+
+
+@serializable
+class InstanceNorm(keras.layers.GroupNormalization):
+    """Keras' group normalisation of (N, H, W, C), with the papers' epsilon and fewer passes over memory.
+
+    By default each channel is a group. One group makes it layer normalisation.
+    """
+
+    def __init__(self, groups: int = -1, epsilon: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(groups, epsilon=epsilon, **kwargs)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        affine = (self.gamma if self.scale else 1.0, self.beta if self.center else 0.0)
+        normalize = _normalizer(-1 if self.groups == inputs.shape[-1] else self.groups, self.epsilon)
+        return in_one_pass(normalize, inputs, *map(ops.convert_to_tensor, affine))
 
 
 @serializable
 class AdaIN(keras.Layer):
     """Instance normalisation whose scale and offset, each (N, C), are inputs (arXiv:1703.06868)."""
 
-    def build(self, x_shape: Shape) -> None:
-        self.normalize = instance_norm(learned=False)
-        self.normalize.dtype_policy = self.dtype_policy
-        self.normalize.build(x_shape)
-
     def call(self, x: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
-        return self.normalize(x) * scale[:, None, None] + offset[:, None, None]
+        return in_one_pass(_normalizer(-1), x, scale[:, None, None], offset[:, None, None])
 
     def compute_output_shape(self, x_shape: Shape) -> Shape:
         return x_shape

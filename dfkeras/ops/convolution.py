@@ -1,6 +1,5 @@
 """Padded convolution, by the quickest method for its shape and device."""
 
-import keras
 from keras import ops
 
 from dfkeras.ops.kernels import Tensor, using_cpu_kernels
@@ -22,9 +21,9 @@ def conv2d(x: Tensor, kernel: Tensor, stride: int = 1, margin: int | None = None
     size, _, channels, filters = kernel.shape
     margin = size // 2 if margin is None else margin
     if reflect or margin != size // 2:
+        if using_cpu_kernels() and (size, stride, margin) == (3, 1, 1) and min(channels, filters) >= _WINOGRAD_CHANNELS:
+            return _reflected_winograd(x, kernel)
         padded = _pad(x, margin, "reflect" if reflect else "constant")
-        if using_cpu_kernels() and (size, stride) == (3, 1) and min(channels, filters) >= _WINOGRAD_CHANNELS:
-            return conv2d(padded, kernel)[:, 1:-1, 1:-1]
         return ops.conv(padded, kernel, strides=stride, data_format="channels_last")
     if using_cpu_kernels() and all(isinstance(side, int) for side in x.shape):
         batch, height, width, _ = x.shape
@@ -32,9 +31,7 @@ def conv2d(x: Tensor, kernel: Tensor, stride: int = 1, margin: int | None = None
         wide = min(channels * stride**2, filters) >= _WINOGRAD_CHANNELS
         if wide and pixels < _SMALL_TILE_PIXELS:
             return _patch_product(x, kernel, stride)
-        # The large tile amplifies rounding more than 16-bit numbers can bear.
-        precise = keras.backend.standardize_dtype(x.dtype) == "float32"
-        for tile in (4, 2) if precise and pixels >= _LARGE_TILE_PIXELS else (2,):
+        for tile in (4, 2) if pixels >= _LARGE_TILE_PIXELS else (2,):
             if wide and height % (tile * stride) == width % (tile * stride) == 0:
                 if (size, stride) == (3, 1):
                     return winograd_conv(x, kernel, tile)
@@ -48,6 +45,18 @@ def conv2d(x: Tensor, kernel: Tensor, stride: int = 1, margin: int | None = None
 
 def _pad(x: Tensor, margin: int, mode: str = "constant") -> Tensor:
     return ops.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)), mode)
+
+
+def _reflected_winograd(x: Tensor, kernel: Tensor) -> Tensor:
+    """Mirror out to whole tiles, convolve, and crop."""
+    batch, height, width, _ = x.shape
+    margins = [
+        (1, 1 + (-side - 2) % 4 if batch * height * width >= _LARGE_TILE_PIXELS and side > 4 else 1)
+        for side in (height, width)
+    ]
+    # Unlike indexing, `slice` has a quick gradient.
+    wide = conv2d(ops.pad(x, ((0, 0), *margins, (0, 0)), "reflect"), kernel)
+    return ops.slice(wide, (0, 1, 1, 0), (batch, height, width, kernel.shape[3]))
 
 
 def _fold_stride(kernel: Tensor) -> Tensor:

@@ -45,11 +45,17 @@ def _tile_rows(shape: tuple[int, ...], tile: int, span: int) -> np.ndarray:
     return np.pad(rows, ((0, 0), (0, 1))) if rows.shape[1] % 128 == 0 else rows
 
 
-def _mix(matrix: np.ndarray, stack: Tensor) -> Tensor:
-    """Multiply along the first axis of a (taps, rows, channels) stack."""
+def _mix(matrix: np.ndarray, stack: Tensor, after: Tensor = None) -> Tensor:
+    """Multiply along the first axis of a (taps, rows, channels) stack.
+
+    TensorFlow starts whatever it can at once, and holds the large result until it is needed. A
+    dependency on `after` postpones that.
+    """
     taps, rows, channels = stack.shape
-    flat = ops.matmul(ops.cast(matrix, stack.dtype), ops.reshape(stack, (taps, -1)))
-    return ops.reshape(flat, (-1, rows, channels))
+    weights = ops.cast(matrix, stack.dtype)
+    if after is not None:
+        weights = weights + 0 * ops.reshape(after, (-1,))[0]
+    return ops.reshape(ops.matmul(weights, ops.reshape(stack, (taps, -1))), (-1, rows, channels))
 
 
 def _take_pixels(x: Tensor, rows: np.ndarray) -> Tensor:
@@ -73,7 +79,7 @@ def winograd_conv(x: Tensor, kernel: Tensor, tile: int) -> Tensor:
 
     @ops.custom_gradient
     def convolve(x: Tensor, kernel: Tensor) -> Any:
-        filters = _mix(matrices.kernel, ops.reshape(kernel, (9, *kernel.shape[2:])))
+        filters = _mix(matrices.kernel, ops.reshape(kernel, (9, *kernel.shape[2:])), x)
         products = ops.matmul(_mix(matrices.window, _windows(x, tile)), filters)
 
         def gradient(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
@@ -81,7 +87,7 @@ def winograd_conv(x: Tensor, kernel: Tensor, tile: int) -> Tensor:
             # Reversing the taps of a tile flips the kernel, so `filters` serves again, and both
             # gradients share one transform of the upstream windows.
             windows = _mix(matrices.window[:, ::-1], _windows(upstream, tile))
-            tiles = _mix(matrices.tile[:, ::-1], _take_pixels(x, tile_rows))
+            tiles = _mix(matrices.tile[:, ::-1], _take_pixels(x, tile_rows), upstream)
             to_input = ops.matmul(windows, ops.transpose(filters, (0, 2, 1)))
             to_filters = ops.matmul(ops.transpose(tiles, (0, 2, 1)), windows)
             return (

@@ -1,5 +1,6 @@
 """One training step on one replica: gradients, their sum over replicas, the update."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -52,7 +53,10 @@ def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
     statistics = [(weight, tf.identity(weight)) for weight in model.running_statistics()]
 
     def differentiate(batch: "Batch", samples: Tensor) -> tuple[Any, ...]:
-        with tf.GradientTape(persistent=len(weights) > 1) as tape, cpu_kernels(not model.on_gpu):
+        with (
+            tf.GradientTape(persistent=len(weights) > 1) as tape,
+            cpu_kernels(not model.on_gpu, None if model.run_eagerly else _compiled),
+        ):
             terms = model.loss_terms(batch, Noise(model.seed, model.step, samples))
             kept = terms.pop("kept", {})
             sums = {name: {key: tf.reduce_sum(terms[name][key]) for key in terms[name]} for name in terms}
@@ -83,6 +87,11 @@ def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
             weight.assign(tf.where(finite, weight, before))
     model.step.assign_add(1)
     return logs | {"skipped": 1 - tf.cast(finite, "float32")}
+
+
+@functools.cache
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return tf.function(function, jit_compile=True, autograph=False)  # type: ignore[no-any-return]
 
 
 def _sum_over_slices(function: Callable[..., Any], slices: int, *inputs: Any) -> Any:

@@ -11,7 +11,7 @@ from keras import layers, ops
 from dfkeras import losses
 from dfkeras.data import DomainSamples
 from dfkeras.errors import DFKerasError
-from dfkeras.layers import SelfAttention, instance_norm
+from dfkeras.layers import InstanceNorm, SelfAttention
 from dfkeras.layers.convolution import serializable
 from dfkeras.losses.adversarial import PENALISED
 from dfkeras.media import to_float
@@ -63,7 +63,7 @@ class DCGAN(Model):
         if self.settings.spectral_norm:
             return None
         if self.settings.gan_type in PENALISED:  # a penalty on each picture's slope means nothing if pictures mix
-            return instance_norm(groups=1)
+            return InstanceNorm(groups=1)
         return lambda x: _batch_norm()(x, training=True)
 
     def objectives(self) -> dict[str, list[keras.Layer]]:

@@ -9,7 +9,7 @@ import numpy as np
 from keras import layers, ops
 
 from dfkeras.errors import DFKerasError
-from dfkeras.layers import instance_norm
+from dfkeras.layers import InstanceNorm
 from dfkeras.layers.convolution import Shape, serializable
 from dfkeras.models.translation.base import OTHER, ByDomain
 from dfkeras.models.translation.munit import Styled, style_features
@@ -72,9 +72,7 @@ class GDWCT(Styled):
 
     def make_style_encoder(self, parts: Parts) -> keras.Model:
         picture = parts.picture()
-        return keras.Model(
-            picture, style_features(parts, picture, lambda x: instance_norm(math.gcd(8, x.shape[-1]))(x))
-        )
+        return keras.Model(picture, style_features(parts, picture, lambda x: InstanceNorm(math.gcd(8, x.shape[-1]))(x)))
 
     def make_decoder(self, parts: Parts) -> keras.Model:
         x = content = parts.code()

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import layers
 
-from dfkeras.layers import Conv, ConvDownsample2D, Upsample2D, UpsampleConv2D, instance_norm
+from dfkeras.layers import Conv, ConvDownsample2D, InstanceNorm, Upsample2D, UpsampleConv2D
 from dfkeras.models.blocks import to_float32
 from dfkeras.ops import Tensor
 from dfkeras.settings.translation import AdversarialSettings
@@ -16,7 +16,7 @@ Norm = Callable[[Tensor], Tensor] | None
 
 
 def normalize(x: Tensor) -> Tensor:
-    return instance_norm()(x)
+    return InstanceNorm()(x)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Parts:
         """MUNIT's way from a code to a picture."""
         for factor in (2, 1):
             x = (Upsample2D() if self.settings.resampling == "fir" else layers.UpSampling2D())(x)
-            x = self.conv(x, factor * self.settings.width, 5, norm=lambda x: instance_norm(groups=1)(x))
+            x = self.conv(x, factor * self.settings.width, 5, norm=lambda x: InstanceNorm(groups=1)(x))
         return self.output(x, 7)
 
     def output(self, x: Tensor, size: int, **padding: Any) -> Tensor:
