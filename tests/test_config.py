@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import jsonschema
 import pytest
 from helpers import ROOT, cli
 from hypothesis import given
@@ -9,8 +10,10 @@ from hypothesis import strategies as st
 from dfkeras import DFKerasError
 from dfkeras.config import load_config, parse_config
 from dfkeras.config.families import FAMILIES
-from dfkeras.config.templates import commented_config
+from dfkeras.config.reading import parse_yaml
+from dfkeras.config.templates import commented_config, json_schema
 
+SCHEMA = jsonschema.Draft202012Validator(json_schema())
 BASE = "model: {type: saehd}\ndata: {src: a, dst: b}\noutput: run\n"
 
 
@@ -42,6 +45,8 @@ def read(tmp_path, text=BASE, *overrides, encoding="utf-8"):
         ("data.src=C:\\faces", ["data.src", "Windows drive"]),
         ("stages=[{at: 5, model: {e_dims: 8}}]", ["stages.0", "model.e_dims from 64 to 8"]),
         ("stages=[{at: 5}, {at: 2}]", ["stages.1", "after"]),
+        ("callbacks=[EarlyStoping]", ["'EarlyStopping'"]),
+        ("callbacks={EarlyStopping: {patiense: 3}}", ["callbacks.EarlyStopping.patiense", "'patience'"]),
         ("steps", ["KEY=VALUE"]),
     ],
 )
@@ -104,6 +109,9 @@ def test_the_resolved_config_means_the_same(tmp_path):
 def test_examples_and_templates_are_valid(family, tmp_path):
     assert load_config(ROOT / f"configs/{family}.yaml").stages[0].family == family
     assert read(tmp_path, commented_config(family)).stages[0].family == family
+    for text in (commented_config(family), (ROOT / f"configs/{family}.yaml").read_text()):
+        SCHEMA.validate(parse_yaml(text))
+        assert not SCHEMA.is_valid(parse_yaml(text.replace("  type:", "  widht: 3\n  type:")))
 
 
 def test_mistakes_are_found_before_tensorflow_loads(tmp_path):

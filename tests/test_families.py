@@ -1,183 +1,162 @@
-"""The contract that every family keeps, and what the base class promises to scripts."""
+"""What is particular to one family."""
 
-import keras
 import numpy as np
 import pytest
-from helpers import TINY, assert_same_state, close, rows, saved, tiny_config
+from helpers import TINY, build, cli, close, flat, saved, tiny_config
 
 import dfkeras
-from dfkeras.callbacks.held_out import score
-from dfkeras.config import parse_config
-from dfkeras.config.families import FAMILIES, model_class
-from dfkeras.training import make_strategy
+from dfkeras import DFKerasError
+from dfkeras.data.samples import stack
+from dfkeras.media import read_image, write_image
 
-every_family = pytest.mark.parametrize("family", FAMILIES)
-every_family_when_slow = pytest.mark.parametrize(
-    "family", [name if name in ("saehd", "amp") else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES]
-)
+FACES = np.random.default_rng(0).random((2, 16, 16, 3), "float32")
 
 
-def build(family, precision="float32", **settings):
-    model = model_class(family)(precision=precision, **TINY[family] | settings)
-    return model, model.samples(parse_config(tiny_config("unused", family)).stages[0].data, 0)
+def test_the_papers_networks_have_their_shapes():
+    model = dfkeras.models.CycleGAN(precision="float32", width=2, judge_width=2, pool_size=0)
+    assert model.judge_a.output_shape == (None, 30, 30, 1)
+    model = dfkeras.models.MUNIT(precision="float32", width=2, judge_width=2, blocks=1)
+    assert [shape[1] for shape in model.judge_a.output_shape] == [16, 8, 4]
+    assert dfkeras.models.DCGAN(resolution=28, channels=1, width=2).sample(3).shape == (3, 28, 28, 1)
 
 
-def flat(model):
-    return np.concatenate([weight.ravel() for weight in model.get_weights()])
+def test_translation_keeps_any_size_and_takes_styles():
+    model, _ = build("munit")
+    picture = np.random.default_rng(0).integers(0, 256, (5, 23, 3), np.uint8)
+    one, again, other = (model.translate(picture, "b2a", seed=seed) for seed in (0, 0, 1))
+    assert one.shape == picture.shape
+    close(one, again, 0)
+    assert np.abs(one - other).mean() > 1e-3
+    assert np.abs(model.translate(picture, guide=picture) - model.translate(picture, guide=picture // 9)).mean() > 1e-3
+    with pytest.raises(DFKerasError, match="guide=PICTURE"):
+        build("gdwct")[0].translate(picture)
+    with pytest.raises(DFKerasError, match="takes no guide"):
+        build("cyclegan")[0].translate(picture, guide=picture)
 
 
-def clipped_dropout():
-    """SGD, since an adaptive optimizer would magnify rounding in gradients near zero."""
-    optimizers = dfkeras.optimizers
-    return optimizers.GradientClipping(optimizers.LearningRateDropout(keras.optimizers.SGD(0.1, 0.9), 0.5), 1.0)
+def test_spectral_norm_holds_each_kernel_at_one():
+    model, samples = build("shared_content")
+    model.compile("sgd", run_eagerly=True)
+    model.fit(samples.dataset(1), steps_per_epoch=6, verbose=0)
+    kernels = [weight.numpy() for weight in model.judge_a.weights if weight.name == "kernel"]
+    close([np.linalg.norm(each.reshape(-1, each.shape[-1]), 2) for each in kernels], 1, 0.15)
 
 
-@every_family
-def test_learns_and_resuming_equals_never_stopping(family, tmp_path):
-    options = ["train.validate_every=4", "train.log_every=4", "train.collapse_guard=false"]
-    # Tracing an optimizer takes most of this test's time, and one family is enough to try the dearest.
-    plain = ["optimizer.name=sgd", "optimizer.learning_rate=0.1", "optimizer.average_decay=0"]
-    options += ["optimizer.lr_dropout=0.3"] if family == "saehd" else plain
-    dfkeras.fit(tiny_config(tmp_path / "whole", family, steps=24), *options)
-    stop = dfkeras.callbacks.Stop(10)
-    dfkeras.fit(tiny_config(tmp_path / "parts", family, steps=24), *options, callbacks=[stop])
-    assert saved(tmp_path / "parts").step == 10
-    model = dfkeras.fit(tmp_path / "parts")
-    assert_same_state(tmp_path / "whole", tmp_path / "parts")
-    logged = rows(tmp_path / "whole")
-    assert logged == rows(tmp_path / "parts")
-    assert float(logged[-1]["val_loss"]) < float(logged[0]["val_loss"])
-    held_out = build(family)[1].held_out()
-    close(score(dfkeras.load(tmp_path / "whole"), held_out)["loss"], float(logged[-1]["val_loss"]), 1e-4)
-    close(score(model, held_out)["loss"], float(logged[-1]["val_loss"]), 1e-4)
-
-
-@every_family_when_slow
-def test_two_replicas_equal_one(family):
-    settings = {"gan_power": 0.1, "gan_dims": 2} if family in ("saehd", "amp") else {}
-    with make_strategy(["cpu:0", "cpu:1"]).scope():
-        mirrored, _ = build(family, **settings)
-    single, samples = build(family, **settings)
-    start = flat(single)
-    for model in (mirrored, single):
-        model.compile(clipped_dropout())
-        model.fit(samples.dataset(4), steps_per_epoch=2, verbose=0)
-    assert np.linalg.norm(flat(mirrored) - flat(single)) < 1e-3 * np.linalg.norm((flat(single) - start)[1:])
-    for weight in mirrored.weights:
-        close(*weight.value.values, 0)
-
-
-@every_family_when_slow
-def test_mixed_precision_stays_finite(family):
-    model, samples = build(family, "mixed_bfloat16")
-    start = flat(model)
-    model.compile(keras.optimizers.SGD(0.1))
-    logs = model.fit(samples.dataset(2), steps_per_epoch=2, verbose=0).history
-    assert np.isfinite(logs["loss"]).all()
-    assert logs["skipped"] == [0]
-    assert (flat(model) != start).mean() > 0.5
-
-
-@pytest.mark.slow
-def test_two_devices_equal_one_under_the_default_recipe(tmp_path):
-    for name, devices in (("one", "cpu"), ("two", ["cpu:0", "cpu:1"])):
-        dfkeras.fit(tiny_config(tmp_path / name, batch_size=4, devices=devices), "optimizer.lr_dropout=0.7")
-    one, two = saved(tmp_path / "one"), saved(tmp_path / "two")
-    print("largest difference:", max(np.abs(one[k] - two[k]).max() for k in one if k.startswith("weights/")))
-    assert_same_state(tmp_path / "one", tmp_path / "two", 5e-4)
-
-
-def test_float16_scales_the_loss_once_for_each_optimizer():
-    model, samples = build("saehd", "mixed_float16", gan_power=0.1, gan_dims=2)
-    model.compile()
-    logs = model.fit(samples.dataset(2), steps_per_epoch=8, epochs=2, verbose=0).history
-    for member in model.optimizer.optimizers:
-        kinds = [type(each) for each in dfkeras.optimizers.unwrap(member)]
-        assert kinds.count(keras.optimizers.LossScaleOptimizer) == 1
-        assert int(member.iterations) > 4
-    assert logs["loss"][1] < logs["loss"][0]
-
-
-@pytest.mark.parametrize("mode", [{"accumulate": 2}, {"run_eagerly": True}, {"jit_compile": True}])
-def test_slices_eager_and_xla_take_the_same_step(mode):
-    results = []
-    for options in (mode, {}):
-        model, samples = build("amp")
-        model.compile(clipped_dropout(), **options)
-        logs = model.fit(samples.dataset(4), steps_per_epoch=2, verbose=0).history
-        results.append([*flat(model), *logs["loss"]])
-    close(*results, 2e-5)
-
-
-def test_a_nan_on_one_replica_is_skipped_on_both():
-    with make_strategy(["cpu:0", "cpu:1"]).scope():
-        model, samples = build("saehd")
-    poison = np.float32([1, np.nan]).reshape(2, 1, 1, 1)
-    model.compile()
+@pytest.mark.parametrize("family", ["dcgan", "cyclegan"])
+def test_a_skipped_step_leaves_running_statistics_and_the_pool_alone(family):
+    model, samples = build(family)
     start = flat(model)[1:]
-    batches = samples.dataset(2).map(lambda batch: batch | {"src_input": batch["src_input"] * poison})
-    assert model.fit(batches, steps_per_epoch=2, verbose=0).history["skipped"] == [1]
+    model.compile("sgd", run_eagerly=True)
+    model.fit(
+        samples.dataset(2).map(lambda batch: {key: x * np.nan for key, x in batch.items()}),
+        steps_per_epoch=1,
+        verbose=0,
+    )
     close(flat(model)[1:], start, 0)
-    assert all(np.isfinite(copy).all() for each in model.optimizer.variables for copy in each.value.values)
 
 
-def test_a_script_with_stock_callbacks(tmp_path):
-    model, _ = build("saehd", gan_power=0.1, gan_dims=2)
-    model.compile()
-    batches = dfkeras.data.face_pairs("drawn:copper", "drawn:slate", resolution=32, batch_size=2)
-    stock = keras.callbacks
-    callbacks = [
-        stock.LearningRateScheduler(lambda epoch: 1e-3 / (epoch + 1)),
-        stock.ReduceLROnPlateau(patience=5),
-        stock.EarlyStopping(patience=5),
-        stock.CSVLogger(tmp_path / "log.csv"),
-        stock.TensorBoard(tmp_path / "board"),
-        stock.ModelCheckpoint(tmp_path / "model.keras"),
-        dfkeras.callbacks.Preview(tmp_path / "previews"),
-    ]
-    history = model.fit(batches, steps_per_epoch=3, epochs=2, validation_data=batches.take(1), callbacks=callbacks)
-    assert {"loss", "src_dssim", "gan_discriminator", "val_loss"} <= set(history.history)
-    close([member.learning_rate for member in model.optimizer.optimizers], 5e-4, 1e-9)
-    assert len((tmp_path / "log.csv").read_text().splitlines()) == 3
-    assert list((tmp_path / "board/train").iterdir())
-    assert dfkeras.media.read_image(tmp_path / "previews/step-000000006.png").shape[1] == 7 * 130
-
-    copy = keras.saving.load_model(tmp_path / "model.keras")
-    picture = np.full((32, 32, 3), 100, np.uint8)
-    close(copy.swap(picture).face, model.swap(picture).face, 0)
-    for each in (copy, model):
-        each.fit(batches, steps_per_epoch=1, verbose=0)
-    close(flat(copy), flat(model), 0)
-
-    fresh, _ = build("saehd", gan_power=0.1, gan_dims=2)
-    model.set_weights(fresh.get_weights())
-    close(model.swap(picture).face, fresh.swap(picture).face, 0)
+def test_the_pool_works_under_xla_and_in_slices():
+    results = []
+    for options in ({"jit_compile": True, "accumulate": 2}, {"run_eagerly": True}):
+        model, samples = build("cyclegan", identity_weight=0)
+        model.compile("sgd", **options)
+        model.fit(samples.dataset(2), steps_per_epoch=4, verbose=0)
+        results.append(model.pool_a.stored.numpy())
+    close(*results, 0.01)
 
 
-@pytest.mark.parametrize("pictures", [np.zeros((1, 16, 16, 3)), np.full((1, 32, 32, 3), 200.0)])
-def test_swap_refuses_pictures_that_it_would_misread(pictures):
-    with pytest.raises(dfkeras.DFKerasError, match=r"shaped|floats in"):
-        build("saehd")[0].swap(pictures)
+def test_dcgan_samples_and_interpolates_from_the_command_line(tmp_path):
+    dfkeras.fit(tiny_config(tmp_path / "run", "dcgan", steps=2, eager=True))
+    assert cli("predict", tmp_path / "run", tmp_path / "out", "count=2", "between=3", "seed=5").returncode == 0
+    written = [read_image(path) / 255 for path in sorted((tmp_path / "out").iterdir())]
+    close(written[::4], dfkeras.load(tmp_path / "run").sample(2, seed=5), 0.003)
+    with pytest.raises(DFKerasError, match="Did you mean 'count'"):
+        dfkeras.predict(tmp_path / "run", None, tmp_path / "other", cuont=2)
+    with pytest.raises(DFKerasError, match="share one file"):
+        dfkeras.predict(tmp_path / "run", None, tmp_path / "other.png")
+    assert not list(tmp_path.glob("*other*"))
 
 
-@pytest.mark.parametrize(("family", "term"), [("amp", "dst_dssim"), ("xseg", "dssim")])
-def test_pretrain_modes_have_their_own_terms(family, term):
-    model, samples = build(family, pretrain=True)
-    terms = model.infer(model.loss_terms, dfkeras.data.samples.stack(samples.preview()), noise=True)
-    names = {name for group in terms.values() for name in group}
-    assert term in names
-    assert not names & {"src_dssim", "cross_entropy"}
+@pytest.mark.parametrize("family", ["progressive", "staged"])
+def test_the_output_does_not_jump_when_a_stage_begins(family):
+    model, _ = build(family, **{"stage_steps": 10**6} if family == "progressive" else {})
+    for start in model.phase_starts():
+        faces = []
+        for step in (start - 1, start):
+            model.step.assign(step)
+            faces.append(model.swap(FACES).face)
+        close(*faces, 1e-5)
+    assert model.phase == len(model.phase_starts()) > 0
 
 
-def test_fanseg_starts_from_a_vgg(tmp_path):
+def test_progressive_trains_only_what_its_stage_uses():
+    model, samples = build("progressive")
+    before = {name: network.get_weights()[0] for name, network in model.networks.items()}
+    model.compile(run_eagerly=True)
+    model.fit(samples.dataset(2), steps_per_epoch=2, verbose=0)
+    changed = {name for name, network in model.networks.items() if (network.get_weights()[0] != before[name]).any()}
+    assert changed == {"inter", "read0", "down0", "up0_both", "draw0_src", "draw0_dst"}
+
+
+def test_heads_options():
+    model, samples = build("head", learn_mask=False, up_down_blocks=True, gan_power=0.1, gan_dims=2)
+    terms = model.infer(model.loss_terms, stack(samples.preview()), noise=True, traced=False)
+    assert {"gan", "src_dssim"} <= set(terms["generator"])
+    assert "src_mask" not in terms["generator"]
+    assert model.swap(np.zeros((32, 32, 3))).src_mask.min() == 1
+
+
+def test_latent_pose_takes_over_a_df_run_and_leaves_it_frozen(tmp_path):
+    dfkeras.fit(tiny_config(tmp_path / "df", "quick96", steps=1, eager=True), "optimizer.name=sgd")
+    config = tiny_config(tmp_path / "turner", "latent_pose", eager=True)
+    model = dfkeras.fit(config | {"model": {"type": "latent_pose", "base": str(tmp_path / "df")}})
+    assert model.settings.e_dims == TINY["quick96"]["e_dims"]
+    name = "weights/decoder_src/up0/kernel"
+    close(saved(tmp_path / "turner")[name], saved(tmp_path / "df")[name], 1e-7)
+    face = np.full((32, 32, 3), 0.3)
+    assert np.abs(model.turn(face, 30) - model.turn(face, -30)).max() > 0
+
+
+def test_the_classifier_takes_its_shape_and_classes_from_the_data(tmp_path):
+    labels = np.array(["=cat", "dog"] * 30)
+    np.savez(
+        tmp_path / "maps.npz",
+        features=np.ones((60, 2, 2, 8)) * (labels == "dog")[:, None, None, None] - 0.5,
+        labels=labels,
+    )
+    config = tiny_config(tmp_path / "run", "attention_classifier", steps=30) | {
+        "data": {"features": str(tmp_path / "maps.npz")}
+    }
+    assert dfkeras.fit(config, "optimizer.learning_rate=0.05").settings.classes == ["=cat", "dog"]
+    assert dfkeras.evaluate(tmp_path / "run")["val_accuracy"] == 1
+    dfkeras.predict(tmp_path / "run", tmp_path / "maps.npz", tmp_path / "out")
+    assert np.load(tmp_path / "out/attended.npy").shape == (60, 2, 2, 8)
+
+
+def test_retrieval_reads_a_table_and_starts_from_a_resnet(tmp_path):
     from safetensors.numpy import save_file
 
-    widths, tensors = [3, 2, 4, 8, 8, 16, 16, 16, 16], {}
-    for position, inputs, outputs in zip((0, 3, 6, 8, 11, 13, 16, 18), widths, widths[1:], strict=False):
-        tensors[f"features.{position}.weight"] = np.random.default_rng(0).random((outputs, inputs, 3, 3), "float32")
-        tensors[f"features.{position}.bias"] = np.zeros(outputs, "float32")
-    save_file(tensors, tmp_path / "vgg.safetensors")
-    model, _ = build("fanseg", pretrained_encoder=str(tmp_path / "vgg.safetensors"))
-    model.compile()
-    model.make_train_function()
-    close(model.unet.get_layer("vgg31").kernel[0, 2, 5, 7], tensors["features.13.weight"][7, 5, 0, 2], 0)
+    for at, face in enumerate(FACES):
+        write_image(tmp_path / f"pictures/{at}.png", face)
+    (tmp_path / "triples.csv").write_text("source,text,target\n" + "pictures/0.png,the other,pictures\\1.png\n" * 12)
+    tensors = {}
+    for layer in dfkeras.models.resnet.resnet18(16).layers:
+        if isinstance(layer, dfkeras.layers.Conv):
+            name = layer.name.replace("-", ".")
+            tensors[f"{name}.weight"] = np.full(tuple(layer.kernel.shape)[::-1], 1e-3, "float32")
+            for part, value in (("weight", 3), ("bias", 1), ("running_mean", 2), ("running_var", 4)):
+                norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
+                tensors[f"{norm}.{part}"] = np.full(layer.filters, value, "float32")
+    save_file(tensors, tmp_path / "resnet.safetensors")
+    config = tiny_config(tmp_path / "run", "retrieval", steps=1, eager=True) | {
+        "data": {"triples": str(tmp_path / "triples.csv")}
+    }
+    options = [
+        "optimizer.name=sgd",
+        "optimizer.learning_rate=1e-9",
+        f"model.pretrained_backbone={tmp_path}/resnet.safetensors",
+    ]
+    model = dfkeras.fit(config, *options)
+    assert model.settings.vocabulary == "other the"
+    kernel, bias = model.backbone.get_layer("layer3-0-downsample-0").get_weights()
+    close([kernel.mean(), bias.mean()], [1.5e-3, 1 - 2 * 1.5], 1e-5)

@@ -24,7 +24,7 @@ def test_cpu_convolutions_and_their_gradients_equal_the_direct_one(batch, height
     size, stride = window
     rng = np.random.default_rng(0)
     x = tf.constant(rng.normal(size=(batch, height, width, 40)), "float32")
-    kernel = tf.constant(rng.normal(size=(size, size, 40, 44)), "float32")
+    kernel = tf.Variable(rng.normal(size=(size, size, 40, 44)), dtype="float32")
     results = []
     for on_cpu in (True, False):
         with tf.GradientTape() as tape, ops.cpu_kernels(on_cpu):

@@ -1,7 +1,9 @@
+import itertools
 import logging
 import math
 import os
 import shutil
+import subprocess
 
 import keras
 import numpy as np
@@ -141,11 +143,32 @@ class FakeLoss(callbacks.base.StepCallback):
         logs["loss"] = self.high if self.when(step, self.calls) else 0.2
 
 
+class FakeMean(keras.Sequential):
+    """A plain model whose steps have the losses in `fake`, which Keras then averages over the epoch."""
+
+    def compute_loss(self, x, y, y_pred, *_, **__):
+        return self.fake + 0 * keras.ops.sum(y_pred)
+
+
 def guarded_plain_model(folder, when, high=20.0):
-    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
-    model.compile("adam", "mse")
+    model, calls = FakeMean([keras.Input((1,)), keras.layers.Dense(1)]), itertools.count(1)
+    model.fake = keras.Variable(0.2, trainable=False, name="fake")
+    model.compile("adam")
+
+    def set_loss(*_):
+        model.fake.assign(high if when(int(model.optimizer.iterations) + 1, next(calls)) else 0.2)
+
     checkpoint = callbacks.Checkpoint(folder, every=20, keep=2)
-    chain = [FakeLoss(when, high), callbacks.CollapseGuard(checkpoint), checkpoint, callbacks.Stop(200)]
+    chain = [
+        keras.callbacks.LambdaCallback(on_train_batch_begin=set_loss),
+        callbacks.CollapseGuard(checkpoint),
+        checkpoint,
+    ]
+    chain += [callbacks.Stop(200), callbacks.Progress(200, 1), callbacks.MetricsLog(folder / "metrics.csv")]
+    chain += [
+        callbacks.Preview(folder / "previews", pictures=lambda _: {"grey": np.zeros((1, 4, 4, 1))}),
+        callbacks.Report(folder),
+    ]
     model.fit(np.ones((999, 1)), np.ones((999, 1)), batch_size=1, verbose=0, callbacks=chain)
     return model
 
@@ -153,6 +176,7 @@ def guarded_plain_model(folder, when, high=20.0):
 def test_the_guard_on_a_plain_model_ignores_spikes_and_undoes_a_collapse(tmp_path):
     model = guarded_plain_model(tmp_path, lambda _, calls: 40 < calls < 48 or 100 < calls < 114)
     assert read_rollbacks(tmp_path) == [{"from": 113, "to": 60}]
+    assert all(part in (tmp_path / "report.html").read_text() for part in ("<polyline", "<img", "Step 200"))
     resumed = guarded_plain_model(tmp_path, lambda *_: False)
     assert (int(model.optimizer.iterations), int(resumed.optimizer.iterations)) == (200, 201)
 
@@ -192,8 +216,52 @@ def test_predict_and_mask(segmenter_run, swap_run, tmp_path):
     assert cli("faces", "mask", segmenter_run, tmp_path / "faces", tmp_path / "masked").returncode == 0
     stored = dfkeras.faces.open_faceset(tmp_path / "masked")[1].xseg_mask
     assert stored.mean() == pytest.approx((expected >= 0.5).mean(), abs=0.1)
-    with pytest.raises(DFKerasError, match="dfkeras merge"):
-        predict(swap_run, tmp_path / "faces", tmp_path / "other")
+    assert "dfkeras merge" in cli("faces", "mask", swap_run, tmp_path / "faces", tmp_path / "other").stderr
+
+
+def test_stock_callbacks_from_the_config_keep_their_epochs_across_a_restart(tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    config = tiny_config(tmp_path, "attention_classifier", steps=40, validate_every=4)
+    config["callbacks"] = [
+        {"EarlyStopping": {"patience": 3, "min_delta": 100}, "ReduceLROnPlateau": {"patience": 2, "min_delta": 100}},
+        {"LearningRateScheduler": {"rates": {1: 0.5}}},
+        "ModelCheckpoint", "CSVLogger", "TensorBoard",
+    ]  # fmt: skip
+    dfkeras.fit(config, callbacks=[callbacks.Stop(10)])
+    dfkeras.fit(tmp_path)
+    assert saved(tmp_path).step == 16
+    close(saved(tmp_path)["optimizers/main/Adam/learning_rate"], 0.05, 1e-7)
+    assert [line[0] for line in (tmp_path / "epochs.csv").read_text().splitlines()] == list("e0123")
+    assert int(keras.saving.load_model(tmp_path / "model.keras").step.numpy()) == 16
+    for folder, tag in (("validation", "epoch_loss"), ("previews", "preview")):
+        assert tag in EventAccumulator(str(tmp_path / "tensorboard" / folder)).Reload().Tags()["tensors"]
+
+
+def test_the_report_stays_small_after_a_million_steps(run):
+    lines = (f"{step},1,{1 + 1e5 / step},\n" for step in range(10, 1_000_001, 10))
+    (run / "metrics.csv").write_text("step,seconds,loss,val_loss\n" + "".join(lines))
+    chart = callbacks.report.loss_chart(run / "metrics.csv", {500_000: "<rollback>"})
+    assert len(chart) < 10_000
+    assert "&lt;rollback&gt;" in chart
+
+
+def test_the_report_in_a_browser(swap_run, tmp_path):
+    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium on the PATH")
+    flags = (
+        "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update dump-dom"
+    )
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [
+        browser,
+        *(f"--{flag}" for flag in flags.split()),
+        f"--user-data-dir={tmp_path}",
+        (swap_run / "report.html").as_uri(),
+    ]
+    page = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    assert "<output>at step 20</output>" in page
+    assert "<b>" not in page
 
 
 def test_doctor():

@@ -122,11 +122,15 @@ def export(
 
 
 @app.command()
-def init(family: Annotated[str, typer.Argument(help="saehd, amp, quick96, xseg or fanseg; or merge.")]) -> None:
-    """Print a config with every setting explained."""
-    from dfkeras.config.templates import commented_config
+def init(
+    family: Annotated[
+        str, typer.Argument(help="saehd, xseg, cyclegan or any other model.type; or merge, schema or reference.")
+    ],
+) -> None:
+    """Print a config with every setting explained; or merge's settings, a JSON Schema, or the reference page."""
+    from dfkeras.config.templates import template
 
-    print(commented_config(family), end="")
+    print(template(family), end="")
 
 
 @app.command()

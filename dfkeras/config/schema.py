@@ -29,11 +29,17 @@ class Outline(Settings):
     preset: Literal["default", "deepfacelab"] = "default"
     """deepfacelab gives DeepFaceLab's first weights, optimizer and rate, with no averaging."""
     train: dict[Any, Any] | None = None
+    """How long and where to train, and how often to save."""
     optimizer: dict[Any, Any] | None = None
+    """The optimizer, its wrappers and its schedule. Each family has its own defaults."""
     init_from: Any = None
+    """Another run to take the first weights from."""
     stages: list[Any] | None = None
+    """Planned changes, each with a step `at` and keys of model, data, train or optimizer."""
     callbacks: Any = None
+    """Keras' own callbacks, by name."""
     format: Literal[1] = 1
+    """The version of this layout."""
 
 
 class _StageOutline(Settings):

@@ -1,28 +1,54 @@
-"""Commented configs, generated from the typed settings."""
+"""Commented configs, a JSON Schema and the reference page, all generated from the typed settings."""
 
-from typing import Any
+import json
+from typing import Any, get_origin
 
 from dfkeras.config.families import FAMILIES
 from dfkeras.config.reading import dump_yaml
-from dfkeras.config.schema import SECTIONS, parse_config
+from dfkeras.config.schema import SECTIONS, Outline, parse_config
 from dfkeras.errors import DFKerasError, suggest
 from dfkeras.settings.base import Settings
+from dfkeras.settings.callbacks import CallbackSettings
 from dfkeras.settings.footage import MergeSettings
+from dfkeras.settings.training import InitFromSettings, OptimizerSettings, TrainSettings
 
-_DRAWN = {"src": "drawn:copper", "dst": "drawn:slate", "images": ["drawn:copper", "drawn:slate"]}
+_FIRST, _SECOND = "drawn:copper", "drawn:slate"
+_DRAWN = dict.fromkeys(("src", "a", "images", "faces", "features"), _FIRST) | {"dst": _SECOND, "b": _SECOND}
+_COMMON: dict[str, type[Settings]] = {
+    "train": TrainSettings,
+    "optimizer": OptimizerSettings,
+    "init_from": InitFromSettings,
+    "callbacks": CallbackSettings,
+}
+
+
+def template(name: str) -> str:
+    """What `dfkeras init` prints."""
+    others = {
+        "merge": lambda: "".join(f"{line}\n" for line in _options(MergeSettings)),
+        "schema": lambda: json.dumps(json_schema(), indent=1) + "\n",
+        "reference": reference,
+    }
+    if name.lower() not in (*FAMILIES, *others):
+        raise DFKerasError(f"{name!r} is not a family. {suggest(name, [*FAMILIES, *others])}")
+    return others[name.lower()]() if name.lower() in others else commented_config(name.lower())
+
+
+def drawn_data(family: str) -> dict[str, Any]:
+    """A `data:` section that needs no files."""
+    fields, drawn = FAMILIES[family].data_settings.model_fields, _DRAWN | {"triples": "drawn:both"}
+    return {
+        key: [_FIRST, _SECOND] if get_origin(fields[key].annotation) is list else drawn[key]
+        for key in drawn
+        if key in fields
+    }
 
 
 def commented_config(family: str) -> str:
     """Every key with its default and meaning. It runs as it stands, on drawn faces."""
-    if family == "merge":
-        defaults = MergeSettings().model_dump(mode="json")
-        return "".join(f"{f'{k}={_inline(v)}':<28} # {_description(MergeSettings, k)}\n" for k, v in defaults.items())
-    if family not in FAMILIES:
-        raise DFKerasError(f"{family!r} is not a family. {suggest(family, FAMILIES)}")
-    fields = FAMILIES[family].data_settings.model_fields
-    data = {key: value for key, value in _DRAWN.items() if key in fields}
+    data = drawn_data(family)
     (stage,) = parse_config({"model": {"type": family}, "data": data, "output": "."}).stages
-    lines = [f"output: runs/{family}"]
+    lines = [f"# {FAMILIES[family].__doc__}", f"output: runs/{family}"]
     for name in SECTIONS:
         lines += ["", f"{name}:", *([f"  type: {family}"] if name == "model" else [])]
         settings = getattr(stage, name)
@@ -31,14 +57,93 @@ def commented_config(family: str) -> str:
             # Defaults stay commented out, so that a preset can still change them.
             entry = f"{'' if name == 'data' and key in data else '# '}{key}: {_inline(value)}"
             lines.append(f"  {entry:<34} # {_description(type(settings), key)}{fixed}")
+    if options := _options(stage.model.predict_options):
+        lines += ["", "# Options of `dfkeras predict`:", *(f"#   {line}" for line in options)]
     return "\n".join(lines) + "\n"
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors, which use it to complete and explain keys. `fit` checks more."""
+    definitions: dict[str, Any] = {}
+
+    def section(kind: type[Settings], **more_keys: Any) -> dict[str, Any]:
+        schema = kind.model_json_schema()
+        definitions.update(schema.pop("$defs", {}))
+        keys = {key: value | {"description": _description(kind, key)} for key, value in schema["properties"].items()}
+        for key in kind.path_keys():  # one path may stand for a list of them
+            keys[key] |= {"type": ["array", "string"]} if keys[key].get("type") == "array" else {}
+        return schema | {"properties": keys | more_keys}
+
+    sections = {name: section(kind) for name, kind in _COMMON.items()}
+    for name, short_form in (("init_from", "string"), ("callbacks", "array")):
+        sections[name] |= {"type": ["object", short_form, "null"]}
+    for name in ("train", "optimizer"):
+        sections[name] |= {"type": ["object", "null"]}
+    sections["train"]["properties"]["devices"]["anyOf"].append({"type": "string"})
+    family_key = {"anyOf": [{"enum": list(FAMILIES)}, {"type": "string", "pattern": "[.:]"}]}
+    model = {"type": "object", "required": ["type"], "properties": {"type": family_key}}
+    by_family = [
+        {
+            "if": {"properties": {"model": {"properties": {"type": {"const": family}}}}},
+            "then": {"properties": {"model": section(kind, type={}), "data": section(kind.data_settings)}},
+        }
+        for family, kind in FAMILIES.items()
+    ]
+    outline = section(Outline, model=model, **sections) | {"title": "dfkeras config", "allOf": by_family}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **outline, "$defs": definitions}
+
+
+def reference() -> str:
+    """Markdown. A key is listed once, under all the families that share it."""
+    lines = [
+        "# Config reference",
+        "",
+        "Printed by `dfkeras init reference`. `dfkeras init FAMILY` shows that family's own defaults.",
+    ]
+    groups: dict[str, list[tuple[type[Settings], str]]] = {
+        "Top level": [(Outline, key) for key in Outline.model_fields]
+    }
+    groups |= {f"`{name}`": [(kind, key) for key in kind.model_fields] for name, kind in _COMMON.items()}
+    for name, attribute in (("`model`", None), ("`data`", "data_settings"), ("`predict`", "predict_options")):
+        users: dict[tuple[type[Settings], str], list[str]] = {}
+        for family, settings in FAMILIES.items():
+            kind = getattr(settings, attribute) if attribute else settings
+            for key in kind.model_fields:
+                users.setdefault((_describer(kind, key), key), []).append(family)
+        for entry, families in users.items():
+            groups.setdefault(
+                f"{name}: {'all families' if len(families) == len(FAMILIES) else ', '.join(families)}", []
+            ).append(entry)
+    groups["`merge`"] = [(MergeSettings, key) for key in MergeSettings.model_fields]
+    for title, entries in groups.items():
+        lines += ["", f"## {title}", "", "| Key | Usual default | Meaning |", "|---|---|---|"]
+        for kind, key in entries:
+            default = _default(kind, key)
+            shown = f"`{default}`" if 0 < len(default) < 30 else "" if default else "required"
+            lines.append(f"| `{key}` | {shown} | {_description(kind, key)} |")
+    return "\n".join(lines) + "\n"
+
+
+def _options(kind: type[Settings]) -> list[str]:
+    return [f"{f'{key}={_default(kind, key)}':<28} # {_description(kind, key)}" for key in kind.model_fields]
+
+
+def _default(kind: type[Settings], key: str) -> str:
+    field = kind.model_fields[key]
+    return "" if field.is_required() else _inline(field.default)
 
 
 def _inline(value: Any) -> str:
     return dump_yaml([value], inline=True).strip()[1:-1]
 
 
+def _describer(kind: type[Settings], key: str) -> type[Settings]:
+    """A family that changes only a default inherits the description. This is the class that it comes from."""
+    bases = [
+        base for base in kind.__mro__ if issubclass(base, Settings) and key in vars(base).get("__annotations__", {})
+    ]
+    return next(base for base in bases if base.model_fields[key].description)
+
+
 def _description(kind: type[Settings], key: str) -> str:
-    """A family that changes only a default inherits the description."""
-    fields = (getattr(base, "model_fields", {}).get(key) for base in kind.__mro__ if issubclass(base, Settings))
-    return next(field.description for field in fields if field and field.description)
+    return str(_describer(kind, key).model_fields[key].description)

@@ -25,12 +25,10 @@ class _Fixed(keras.Layer):
     def call(self, x: Tensor) -> Tensor:
         return type(self).function(x, self.taps, **self.arguments)
 
-    def compute_output_spec(self, x: keras.KerasTensor) -> keras.KerasTensor:
-        """The operators need sizes, so an unknown side is tried with a stand-in and stays unknown."""
-        stand_in = keras.KerasTensor((1, *(side or 64 for side in x.shape[1:])), self.compute_dtype)
-        found = keras.backend.compute_output_spec(self.call, stand_in).shape
-        sides = [side and new for side, new in zip(x.shape[1:], found[1:], strict=True)]
-        return keras.KerasTensor((x.shape[0], *sides), self.compute_dtype)
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        """By trying it on zeros. An unknown side gets a stand-in, and stays unknown."""
+        found = self.call(keras.ops.zeros((1, *(side or 64 for side in input_shape[1:])))).shape
+        return (input_shape[0], *(side and new for side, new in zip(input_shape[1:], found[1:], strict=True)))
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"taps": self.taps, **self.arguments}

@@ -53,7 +53,7 @@ class InstanceNorm(keras.layers.GroupNormalization):
     def call(self, inputs: Tensor) -> Tensor:
         affine = (self.gamma if self.scale else 1.0, self.beta if self.center else 0.0)
         normalize = _normalizer(-1 if self.groups == inputs.shape[-1] else self.groups, self.epsilon)
-        return in_one_pass(normalize, inputs, *map(ops.convert_to_tensor, affine))
+        return in_one_pass(normalize, inputs, *(ops.reshape(each, (1, 1, 1, -1)) for each in affine))
 
 
 @serializable

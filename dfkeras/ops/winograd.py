@@ -78,8 +78,8 @@ def winograd_conv(x: Tensor, kernel: Tensor, tile: int) -> Tensor:
     pixel_rows = np.unique(tile_rows, return_index=True)[1].astype("int32").reshape(tuple(x.shape[:3]))
 
     @ops.custom_gradient
-    def convolve(x: Tensor, kernel: Tensor) -> Any:
-        filters = _mix(matrices.kernel, ops.reshape(kernel, (9, *kernel.shape[2:])), x)
+    def convolve(x: Tensor, taps: Tensor) -> Any:
+        filters = _mix(matrices.kernel, taps, x)
         products = ops.matmul(_mix(matrices.window, _windows(x, tile)), filters)
 
         def gradient(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
@@ -92,9 +92,9 @@ def winograd_conv(x: Tensor, kernel: Tensor, tile: int) -> Tensor:
             to_filters = ops.matmul(ops.transpose(tiles, (0, 2, 1)), windows)
             return (
                 _take_pixels(_mix(matrices.tile.T[::-1], to_input), pixel_rows),
-                ops.reshape(_mix(matrices.kernel.T, to_filters), kernel.shape),
+                _mix(matrices.kernel.T, to_filters),
             )
 
         return _take_pixels(_mix(matrices.tile.T, products), pixel_rows), gradient
 
-    return convolve(x, kernel)
+    return convolve(x, ops.reshape(kernel, (9, *kernel.shape[2:])))
