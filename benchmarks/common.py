@@ -5,8 +5,12 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
+
+import cv2
+import numpy as np
 
 from dfkeras.faces import write_faceset
 from dfkeras.faces.drawn import drawn_faceset
@@ -24,9 +28,28 @@ def fit(config: dict[str, Any]) -> tuple[list[dict[str, str]], float]:
     output = Path(config["output"])
     path = output.with_suffix(".yaml")
     path.write_text(json.dumps(config))
-    process = subprocess.Popen([sys.executable, "-m", "dfkeras", "fit", path])
+    _, memory = timed("-m", "dfkeras", "fit", path)
+    return rows_of(output), memory
+
+
+def rows_of(run: Path) -> list[dict[str, str]]:
+    with (run / "metrics.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def timed(*arguments: object) -> tuple[float, float]:
+    """The seconds and the peak GB of a new Python process."""
+    start, process = time.perf_counter(), subprocess.Popen([sys.executable, *map(str, arguments)])
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit("dfkeras fit failed")
-    with (output / "metrics.csv").open(newline="") as file:
-        return list(csv.DictReader(file)), usage.ru_maxrss / 1e6
+        sys.exit(f"Failed: {arguments}")
+    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+
+
+def allow_old_numpy(checkout: str) -> None:
+    """Make a DeepFaceLab checkout importable and runnable with today's NumPy and OpenCV."""
+    sys.path.insert(0, checkout)
+    sys.dont_write_bytecode = True
+    vars(np).update(int=int, float=float)  # aliases that NumPy has since removed
+    fit_affine = cv2.getAffineTransform  # NumPy 2 promotes its points to float64, which OpenCV refuses
+    cv2.getAffineTransform = lambda *points: fit_affine(*map(np.float32, points))

@@ -10,8 +10,8 @@ import sys
 import timeit
 from types import SimpleNamespace
 
-import cv2
 import numpy as np
+from common import allow_old_numpy
 
 from dfkeras.faces.drawn import Look, draw
 from dfkeras.media import to_uint8
@@ -45,11 +45,7 @@ def theirs(frame, landmarks, face, mask, erode, blur):
 
 
 if peer := sys.argv[1:]:
-    sys.path.insert(0, peer[0])
-    sys.dont_write_bytecode = True
-    vars(np).update(int=int, float=float)  # aliases that NumPy has since removed
-    fit_affine = cv2.getAffineTransform  # NumPy 2 promotes its points to float64, which OpenCV refuses
-    cv2.getAffineTransform = lambda *points: fit_affine(*map(np.float32, points))
+    allow_old_numpy(peer[0])
 for resolution, side in ((128, 300), (128, 600), (256, 600), (256, 1000)):
     picture, _, points = draw("slate", Look(), side)
     frame = np.full((1080, 1920, 3), 128, np.uint8)

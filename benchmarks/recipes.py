@@ -1,40 +1,63 @@
-"""Training time to the best held-out loss that `preset: deepfacelab` reaches, both on our engine.
+"""Steps to the best held-out loss that `preset: deepfacelab` reaches in 4,000, both on our engine.
 
-python benchmarks/recipes.py SRC DST [--steps 4000] [--seed 0] [--model '{"e_dims": 24}']
+python benchmarks/recipes.py FOLDER --train NAME SRC DST SIZE SEED   adds both recipes' runs to FOLDER
+python benchmarks/recipes.py FOLDER [--plot FILE.png]                compares all that it holds
+
+The plot needs matplotlib.
 """
 
 import argparse
-import json
-import tempfile
 from pathlib import Path
 
-from common import fit
+from common import fit, rows_of
 
-SMALL = {"type": "saehd", "resolution": 64, "ae_dims": 64, "e_dims": 16, "d_dims": 16, "d_mask_dims": 4}
+SIZES = {"small": (64, 16, 16, 4), "medium": (128, 24, 24, 8)}
+PRESETS = {"dfl": "deepfacelab", "ours": "default"}
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-parser.add_argument("src", type=Path)
-parser.add_argument("dst", type=Path)
-parser.add_argument("--steps", type=int, default=4000)
-parser.add_argument("--seed", type=int, default=0)
-parser.add_argument("--model", type=json.loads, default={}, help="SAEHD settings, as JSON")
+parser.add_argument("folder", type=Path)
+parser.add_argument("--train", nargs=5, metavar=("NAME", "SRC", "DST", "SIZE", "SEED"))
+parser.add_argument("--plot", type=Path)
 arguments = parser.parse_args()
 
+if arguments.train:
+    name, src, dst, size, seed = arguments.train
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    widths = dict(zip(("ae_dims", "e_dims", "d_dims", "d_mask_dims"), SIZES[size], strict=True))
+    data = {
+        side: path if path.startswith("drawn:") else str(Path(path).absolute())
+        for side, path in (("src", src), ("dst", dst))
+    }
+    train = {"steps": 4000, "batch_size": 4, "seed": int(seed), "validate_every": 100}
+    for tag, preset in PRESETS.items():
+        output = arguments.folder.absolute() / f"{name}-{size}-{seed}-{tag}"
+        model = {"type": "saehd", "resolution": 64, **widths}
+        fit({"preset": preset, "model": model, "data": data, "train": train, "output": str(output)})
+
 curves = {}
-with tempfile.TemporaryDirectory() as scratch:
-    for preset, steps in (("deepfacelab", arguments.steps), ("default", arguments.steps // 3)):
-        rows, _ = fit(
-            {
-                "preset": preset,
-                "model": SMALL | arguments.model,
-                "data": {"src": str(arguments.src.absolute()), "dst": str(arguments.dst.absolute())},
-                "train": {"steps": steps, "batch_size": 4, "seed": arguments.seed, "validate_every": 100},
-                "output": f"{scratch}/{preset}",
-            }
-        )
-        curves[preset] = [(float(r["val_loss"]), int(r["step"]), float(r["seconds"])) for r in rows if r["val_loss"]]
-goal = min(curves["deepfacelab"])
-for preset, curve in curves.items():
-    loss, step, seconds = next((point for point in curve if point[0] <= goal[0]), min(curve))
-    outcome = f"{goal[2] / seconds:.1f} times as soon" if loss <= goal[0] else "not reached"
-    print(f"{preset:12} {loss:.3f} at step {step}, {seconds:.0f} s: {outcome}; best {min(curve)[0]:.3f}")
+for case in sorted(path.name.removesuffix("-dfl") for path in arguments.folder.glob("*-dfl")):
+    theirs, ours = curves[case] = [
+        [(float(row["val_loss"]), int(row["step"]), float(row["seconds"])) for row in rows if row["val_loss"]]
+        for rows in (rows_of(arguments.folder / f"{case}-{tag}") for tag in PRESETS)
+    ]
+    goal, step, seconds = min(theirs)
+    reached = next((point for point in ours if point[0] <= goal), None)
+    outcome = (
+        f"at step {reached[1]}: {step / reached[1]:.1f} times as few steps, {seconds / reached[2]:.1f} times as soon"
+        if reached
+        else "never"
+    )
+    print(f"{case}: {goal:.3f} at step {step}; ours {outcome}; {ours[-1][0]:.3f} at step {ours[-1][1]}")
+
+if arguments.plot:
+    from matplotlib import pyplot
+
+    chosen = [case for case in curves if len(curves[case][0]) == len(curves[case][1])]
+    figure, axes = pyplot.subplots(1, len(chosen), figsize=(4 * len(chosen), 3), layout="constrained", squeeze=False)
+    for axis, case in zip(axes[0], chosen, strict=True):
+        for curve, preset in zip(curves[case], PRESETS.values(), strict=True):
+            axis.plot([point[2] for point in curve], [point[0] for point in curve], label=preset)
+        axis.axhline(min(curves[case][0])[0], color="grey", linestyle=":")
+        axis.set(title=case, xlabel="seconds of training", ylabel="held-out loss", ylim=(0, 2.5))
+        axis.legend()
+    figure.savefig(arguments.plot, dpi=90)

@@ -10,32 +10,43 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 from common import fit, prepared_pair
 
-WARM_UP, COUNTED = 4, 12
+WARM_UP, COUNTED = 5, 10
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("peer", nargs="?", type=Path, help="a DeepFaceLab checkout")
 parser.add_argument("--timer", type=Path, default=Path(__file__).parents[2] / "shared/peers/time_deepfacelab.py")
-parser.add_argument("--model", type=json.loads, default={}, help="SAEHD settings, as JSON")
+parser.add_argument(
+    "--model", type=json.loads, default={}, help="model settings, as JSON; another type needs its own --timer"
+)
 parser.add_argument("--batch-size", type=int, default=4)
 arguments = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as scratch:
+    pair, started = prepared_pair(Path(scratch)), time.time()
     rows, memory = fit(
         {
             "model": {"type": "saehd"} | arguments.model,
-            "data": prepared_pair(Path(scratch)),
+            "data": pair if "seg" not in arguments.model.get("type", "") else {"images": list(pair.values())},
             # The last step is left out: it also scores the held-out faces.
             "train": {"steps": WARM_UP + COUNTED + 1, "batch_size": arguments.batch_size, "log_every": 1},
             "output": f"{scratch}/run",
         }
     )
+    # The file was last written with its final row.
+    first_step = (
+        Path(scratch, "run/metrics.csv").stat().st_mtime
+        - started
+        - float(rows[-1]["seconds"])
+        + float(rows[0]["seconds"])
+    )
 seconds = float(np.median(np.diff([float(row["seconds"]) for row in rows[WARM_UP - 1 : -1]])))
-print(f"dfkeras      {seconds:.2f} s a step, {memory:.2f} GB")
+print(f"dfkeras      {seconds:.2f} s a step, {memory:.2f} GB, first step done after {first_step:.1f} s")
 
 if arguments.peer:
     options = {"archi" if key == "architecture" else key: value for key, value in arguments.model.items()}

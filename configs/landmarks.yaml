@@ -5,7 +5,6 @@ model:
   resolution: 64
   width: 8
   points: 12
-  spread_weight: 0.1
 data:
   faces: [drawn:copper, drawn:slate]
   hold_out: 0.1

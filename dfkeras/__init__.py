@@ -19,7 +19,19 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
 _WITH_TENSORFLOW = {"callbacks", "data", "models", "optimizers", "training"}
-_SUBPACKAGES = {"config", "faces", "interop", "layers", "losses", "media", "merge", "ops", "runs", "settings"}
+_SUBPACKAGES = {
+    "config",
+    "faces",
+    "interop",
+    "layers",
+    "losses",
+    "media",
+    "merge",
+    "notebook",
+    "ops",
+    "runs",
+    "settings",
+}
 _FROM_RUNS = {"evaluate": "entry", "fit": "entry", "load": "entry", "predict": "predicting"}
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 from helpers import close
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from dfkeras import DFKerasError
 from dfkeras.data import PairSamples, SegmentationSamples, face_pairs
 from dfkeras.data.cache import DecodeCache
+from dfkeras.data.pairs import finish_warps
 from dfkeras.data.samples import shuffled, split
 from dfkeras.data.warps import Warp
 from dfkeras.faces import write_faceset
@@ -112,3 +114,16 @@ def test_segmenters_prefer_polygons_and_read_plain_folders(reference, tmp_path):
     write_image(tmp_path / "masks/a.png", np.uint8(np.arange(30) < 15)[None].repeat(20, 0))
     data = SegmentationDataSettings(images=tmp_path / "pictures", masks=tmp_path / "masks")
     assert SegmentationSamples(data, settings).training(0)["mask"].mean() == pytest.approx(127, abs=40)
+
+
+@pytest.mark.parametrize("random_warp", [True, False])
+def test_warps_on_the_device_equal_those_on_the_processor(random_warp):
+    usual, deferred = (
+        next(iter(face_pairs(**DRAWN, resolution=48, random_warp=random_warp, warp_on_device=choice)))
+        for choice in (False, True)
+    )
+    finished = tf.function(finish_warps, autograph=False)(deferred)
+    assert set(finished) == set(usual)
+    for name in usual:
+        close(finished[name], usual[name], 0.03)
+        assert np.abs(finished[name] - usual[name]).mean() < 0.002

@@ -34,6 +34,7 @@ def test_slices_eager_and_xla_take_the_same_step(mode):
     results = []
     for options in (mode, {}):
         model, samples = build("amp")
+        samples.warp_on_device = True
         model.compile(clipped_dropout(), **options)
         logs = model.fit(samples.dataset(4), steps_per_epoch=2, verbose=0).history
         results.append([*flat(model), *logs["loss"]])

@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_LINES = 30
 class Progress(StepCallback):
     """Shows losses, pictures a second, the share of time spent waiting for data, and the time left.
 
-    Away from a terminal it logs a line now and then instead.
+    Away from a terminal it prints a line now and then instead.
     """
 
     def __init__(self, total_steps: int, images_per_step: int) -> None:
@@ -30,6 +30,7 @@ class Progress(StepCallback):
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self._marks: collections.deque[tuple[float, float]] = collections.deque(maxlen=100)
         self._logged_at = 0.0
+        self._may_advise = getattr(self.model, "on_gpu", False) and hasattr(self.model, "swap")
         if self.is_chief and console.is_terminal:
             self._bar = Bar(
                 BarColumn(12),
@@ -52,19 +53,24 @@ class Progress(StepCallback):
             seconds, waited = (new - old for old, new in zip(self._marks[0], self._marks[-1], strict=True))
             pace = seconds / (len(self._marks) - 1)
             left = datetime.timedelta(seconds=round(pace * (self.total_steps - step)))
+            if len(self._marks) == self._marks.maxlen and waited > 0.1 * seconds and self._may_advise:
+                self._may_advise = False
+                log.warning(
+                    "The GPU waits for data. Try data.warp_on_device=true, a larger data.cache_mb, or less augment."
+                )
             self.speed = f"{self.images_per_step / pace:.1f} img/s, wait {waited / seconds:.0%}, {left} left"
         losses = " ".join(f"{name.removesuffix('_loss')} {value:.3f}" for name, value in self._losses.items())
         self._line = f"{step}/{self.total_steps} {losses} {self.speed}"
         if self._bar:
             self._bar.update(self._task, completed=step, description=self._line)
         elif self.is_chief and now - self._logged_at > _SECONDS_BETWEEN_LINES:
-            log.info("%s", self._line)
+            console.print(self._line)
             self._logged_at, self._line = now, ""
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         self.close()
         if self.is_chief and self._line:
-            log.info("%s", self._line)
+            console.print(self._line)
 
     def close(self) -> None:
         if self._bar:

@@ -8,18 +8,21 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
 from dfkeras.data.augmenting import Augmenter
 from dfkeras.data.cache import DecodeCache, Layers
 from dfkeras.data.samples import Sample, Samples, shuffled, split, spread
-from dfkeras.data.warps import Warp
+from dfkeras.data.warps import Warp, positions
 from dfkeras.faces import Faceset, load_faces, masks
 from dfkeras.files import PathLike
 from dfkeras.media import color, to_float, to_uint8
+from dfkeras.ops import Tensor, sample_at
 from dfkeras.settings.data import PairDataSettings
 from dfkeras.settings.swap import SampleSettings
 
 HELD_OUT_SAMPLES = 32
+_PARTS = ("input", "target", "mask", "eyes_mouth")
 
 
 class _Side:
@@ -58,7 +61,7 @@ class _Side:
 
 class PairSamples(Samples):
     def __init__(self, data: PairDataSettings, settings: SampleSettings, seed: int = 0) -> None:
-        self.settings, self.seed = settings, seed
+        self.settings, self.seed, self.warp_on_device = settings, seed, data.warp_on_device
         self.augment, self.augment_both = Augmenter(data.augment), Augmenter(data.augment_both)
         sources = {"src": (data.src, data.hold_out), "dst": (data.dst, data.hold_out_dst)}
         self.sides = {}
@@ -87,7 +90,8 @@ class PairSamples(Samples):
                 *rng.uniform(-power / 2, power / 2, 2).tolist(),
             )
             given = to_uint8(color.shift_hsv(to_float(given), *shifts))
-        return _sample(name, warp, self.augment(given, rng), target, *mask_layers)
+        make = _unwarped_sample if self.warp_on_device else _sample
+        return make(name, warp, self.augment(given, rng), target, *mask_layers)
 
     def held_out(self, warped: bool = True) -> list[Sample]:
         """Under warps that depend on neither the seed nor the recipe, so that runs can be compared."""
@@ -116,6 +120,23 @@ def _sample(
         f"{name}_mask": warp.move(mask, is_mask=True)[..., None],
         f"{name}_eyes_mouth": warp.move(features, is_mask=True)[..., None],
     }
+
+
+def _unwarped_sample(name: str, warp: Warp, *layers: np.ndarray) -> Sample:
+    parts = dict(zip(_PARTS, map(np.atleast_3d, layers), strict=True)) | warp.as_arrays()
+    return {f"{name}_{part}": array for part, array in parts.items()}
+
+
+def finish_warps(batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Apply the warps that `warp_on_device` has left in a batch."""
+    batch = dict(batch)
+    for name in [key.removesuffix("_nodes") for key in batch if key.endswith("_nodes")]:
+        size = batch[f"{name}_input"].shape[1]
+        moved, distorted = positions(batch.pop(f"{name}_inverse"), batch.pop(f"{name}_nodes"), size)
+        for part in _PARTS:
+            warped = sample_at(batch[f"{name}_{part}"], distorted if part == "input" else moved, part in _PARTS[:2])
+            batch[f"{name}_{part}"] = ops.clip(warped, 0, 1)
+    return batch
 
 
 def face_pairs(

@@ -8,8 +8,10 @@ import cv2
 import numpy as np
 
 from dfkeras.faces.geometry import compose
+from dfkeras.ops import Tensor, sample_at
 
 FLIP_PROBABILITY = 0.4
+_FINEST_CELLS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +65,25 @@ class Warp:
         ]
         method, border = _sampling(is_mask)
         return cv2.remap(image, *planes, method, borderMode=border)
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        """For `positions`: the inverse matrix, and the nodes on the finest grid, which holds any other exactly."""
+        nodes = np.zeros((2, 2, 2)) if self.nodes is None else self.nodes
+        fine = np.linspace(0, len(nodes) - 1, _FINEST_CELLS + 1)
+        blend = np.maximum(1 - np.abs(fine[:, None] - np.arange(len(nodes))), 0)
+        arrays = {
+            "inverse": cv2.invertAffineTransform(self.matrix),
+            "nodes": np.einsum("ai,bj,ijc->abc", blend, blend, nodes),
+        }
+        return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+def positions(inverse: Tensor, nodes: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Where each pixel of `Warp.move` and of `Warp.distort` comes from, for a batch of `Warp.as_arrays`."""
+    x, y, _ = _pixel_grid(size).reshape(3, size, size, 1)
+    # Not a matrix product, which a GPU would round.
+    moved = x * inverse[:, None, None, :, 0] + y * inverse[:, None, None, :, 1] + inverse[:, None, None, :, 2]
+    return moved, moved + sample_at(nodes, (moved + 0.5) * _FINEST_CELLS / size)
 
 
 def _sampling(is_mask: bool) -> tuple[int, int]:

@@ -10,18 +10,22 @@ from dfkeras.media.images import resize, to_uint8
 _CAPTION_HEIGHT, _GAP, _PAPER = 24, 2, 24
 
 
-def picture_sheet(columns: Mapping[str, np.ndarray], least_width: int = 128) -> np.ndarray:
-    """One column for each caption, one row for each of its (N, H, W, 1 or 3) pictures."""
+def picture_sheet(columns: Mapping[str, np.ndarray], least_width: int = 128, across: bool = False) -> np.ndarray:
+    """For each caption, a column of its (N, H, W, 1 or 3) pictures; or with `across`, a row."""
     strips = []
     for caption, pictures in columns.items():
         height, width = pictures.shape[1:3]
         zoom = -(-least_width // width)
-        cells = [resize(to_uint8(np.nan_to_num(each)), width * zoom, height * zoom) for each in pictures]
-        header = np.full((_CAPTION_HEIGHT, width * zoom, 3), _PAPER, np.uint8)
-        cv2.putText(header, caption, (4, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (235, 235, 235), 1, cv2.LINE_AA)
-        strips.append(np.vstack([_framed(cell) for cell in (header, *cells)]))
-    tallest = max(map(len, strips))
-    return np.hstack([np.pad(each, ((0, tallest - len(each)), (0, 0), (0, 0))) for each in strips])
+        cells = [_framed(resize(to_uint8(np.nan_to_num(each)), width * zoom, height * zoom)) for each in pictures]
+        strip = np.pad(
+            np.concatenate(cells, int(across)), ((_CAPTION_HEIGHT + _GAP, 0), (0, 0), (0, 0)), constant_values=_PAPER
+        )
+        strips.append(
+            cv2.putText(strip, caption, (4, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (235, 235, 235), 1, cv2.LINE_AA)
+        )
+    largest = np.max([strip.shape for strip in strips], axis=0) * (not across, across, 0)
+    padded = [np.pad(strip, [(0, max(0, room)) for room in largest - strip.shape]) for strip in strips]
+    return np.concatenate(padded, int(not across))
 
 
 def _framed(cell: np.ndarray) -> np.ndarray:

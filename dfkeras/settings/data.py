@@ -70,6 +70,8 @@ class PairDataSettings(PictureDataSettings):
     """Transforms that the target gets too, so that the model learns to draw them: shadows, say."""
     hold_out_dst: float = Field(0, ge=0, le=0.5)
     """The share of dst held out. It trains in full by default, since it will be merged."""
+    warp_on_device: bool = False
+    """Warp within the training step, for when a GPU waits for the processor."""
 
 
 class SegmentationDataSettings(PictureDataSettings):

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt, field_validator
 from dfkeras.errors import DFKerasError
 from dfkeras.settings.base import DRAWN_PREFIX, Location, ModelSettings, Settings
 from dfkeras.settings.data import FaceDataSettings, HeldOutSettings, PictureDataSettings
-from dfkeras.settings.swap import FaceTypeOption
+from dfkeras.settings.swap import FaceTypeOption, spectral_recipe
 from dfkeras.stored import read_array, read_table
 
 _MOST_CLASSES, _VOCABULARY_BYTES = 2000, 50_000  # both are kept in the run's config, whose size is limited
@@ -31,8 +31,7 @@ class FaceModelSettings(ModelSettings):
 
     @classmethod
     def recipe(cls, preset: str, optimizer: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        ours = {"learning_rate": 1e-3, "warmup_steps": 30, "clip_norm": 1.0, "average_decay": 0.999}
-        return {"optimizer": ours, "train": {"batch_size": 32}}
+        return {"optimizer": spectral_recipe(optimizer), "train": {"batch_size": 32}}
 
 
 class PoseOptions(Settings):
@@ -60,8 +59,8 @@ class LandmarksSettings(FaceModelSettings):
 
     points: int = Field(30, ge=2, le=1024)
     """How many."""
-    spread_weight: float = Field(1, ge=0)
-    """Weight of the term that pushes them apart."""
+    spread_weight: float = Field(0.02, ge=0)
+    """Weight of the term that pushes them apart. From about 0.1 it drives them off the face."""
 
 
 class FeatureDataSettings(HeldOutSettings):

@@ -28,6 +28,12 @@ def discriminator_strides(patch_size: int) -> tuple[int, ...]:
     return min(candidates)[-1]
 
 
+def spectral_recipe(optimizer: dict[str, Any]) -> dict[str, Any]:
+    """Our best optimizer for autoencoders. Its rate does not carry over to one that the user names."""
+    ours = {"name": "spectral", "learning_rate": 5e-4} if optimizer.get("name", "spectral") == "spectral" else {}
+    return ours | {"betas": (0.9, 0.99), "warmup_steps": 50, "clip_norm": 1.0, "average_decay": 0.999}
+
+
 class SampleSettings(Settings):
     """How a face becomes a training sample."""
 
@@ -120,12 +126,7 @@ class SwapSettings(SampleSettings, ModelSettings):
     @classmethod
     def recipe(cls, preset: str, optimizer: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if preset != "deepfacelab":
-            ours = (
-                {"name": "spectral", "learning_rate": 5e-4} if optimizer.get("name", "spectral") == "spectral" else {}
-            )
-            return {
-                "optimizer": ours | {"betas": (0.9, 0.99), "warmup_steps": 50, "clip_norm": 1.0, "average_decay": 0.999}
-            }
+            return {"optimizer": spectral_recipe(optimizer)}
         # DeepFaceLab's dropout switch also makes the rate swing.
         swing = {"schedule": "cycle", "schedule_steps": 500} if optimizer.get("lr_dropout") else {}
         return {

@@ -85,6 +85,10 @@ class Model(keras.Model):
         """The networks that each optimizer trains. The first objective is logged as `loss`."""
         return {"main": list(self.networks.values())}
 
+    def prepared(self, batch: Batch) -> Batch:
+        """Augmentation that is left for the device, before `loss_terms`."""
+        return batch
+
     def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
         """The terms that each objective minimises. Terms under any other key are only logged.
 
@@ -214,7 +218,7 @@ class Model(keras.Model):
         return train_on_replica(self, batch)
 
     def test_step(self, batch: Batch) -> Terms:
-        return keras.tree.map_structure(np.mean, self.infer(self.held_out_terms, batch, noise=True))
+        return keras.tree.map_structure(np.mean, self.infer(self.held_out_terms, self.prepared(batch), noise=True))
 
     def make_train_function(self, force: bool = False) -> None:
         """Replaces Keras' own, which cannot reduce logs over machines or time the wait for data."""

@@ -57,7 +57,7 @@ def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
             tf.GradientTape(persistent=len(weights) > 1) as tape,
             cpu_kernels(not model.on_gpu, None if model.run_eagerly else _compiled),
         ):
-            terms = model.loss_terms(batch, Noise(model.seed, model.step, samples))
+            terms = model.loss_terms(model.prepared(batch), Noise(model.seed, model.step, samples))
             kept = terms.pop("kept", {})
             sums = {name: {key: tf.reduce_sum(terms[name][key]) for key in terms[name]} for name in terms}
             totals = {name: sum(sums[name].values()) for name in sums}

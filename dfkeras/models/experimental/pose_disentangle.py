@@ -88,7 +88,7 @@ class PoseDisentangle(Model):
         code = ops.concatenate([donor_t, p], -1)
         code += ops.where(noise.uniform(1) < 0.5, noise.normal(code.shape[-1]), 0)
         main = {
-            "rebuilt": 100 * losses.mse(self.decoder(code), batch["face"]),
+            "rebuilt": 200 * losses.mae(self.decoder(code), batch["face"]),
             "pose": -ops.sum(truth * self.t_classifier(t), axis=(1, 2)),
             "confusion": -self.settings.confusion_weight * ops.sum(ops.mean(spied, axis=2), axis=1),
         }

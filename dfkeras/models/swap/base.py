@@ -10,6 +10,7 @@ from keras import ops
 
 from dfkeras import losses
 from dfkeras.data import PairSamples
+from dfkeras.data.pairs import finish_warps
 from dfkeras.layers import unet_discriminator
 from dfkeras.models.batching import faces_in, map_pictures
 from dfkeras.models.swap.reconstruction import Reconstruction, blur_outside
@@ -64,6 +65,9 @@ class SwapModel(Model):
         judged_differently = (old.gan_strides, old.gan_dims) != (new.gan_strides, new.gan_dims)  # type: ignore[attr-defined]
         inters = [name for name in self.networks if name.startswith("inter")]
         return ["gan"] * judged_differently + inters * (previous["pretrain"] and not new.pretrain)
+
+    def prepared(self, batch: Batch) -> Batch:
+        return finish_warps(batch)
 
     def compare(self, batch: Batch, decoded: dict[str, Decoded]) -> dict[str, Reconstruction]:
         """Set each side's result beside its target, as the settings have that treated."""
