@@ -35,7 +35,7 @@ def faces(tmp_path):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_learns_resumes_loads_and_predicts(family, tmp_path, faces):
-    options = ["train.validate_every=6", "train.log_every=3", f"train.eager={family not in TRACED}"]
+    options = ["train.log_every=3", f"train.eager={family not in TRACED}"]
     plain = ["optimizer.name=sgd", "optimizer.learning_rate=0.05", "optimizer.clip_norm=1", "optimizer.average_decay=0"]
     options += ["optimizer.lr_dropout=0.3"] if family == "saehd" else plain
     dfkeras.fit(tiny_config(tmp_path / "whole", family, steps=12), *options)
@@ -50,7 +50,7 @@ def test_learns_resumes_loads_and_predicts(family, tmp_path, faces):
     untrained.step.assign(12)
     untrained.run_eagerly, loss = True, float(logged[-1]["val_loss"])
     assert loss < score(untrained, samples.held_out(), 32)["loss"]
-    assert score(model, samples.held_out(), 2)["loss"] == pytest.approx(loss, rel=1e-4)
+    assert score(model, samples.held_out(), 32)["loss"] == pytest.approx(loss, rel=1e-4)
     assert list((tmp_path / "whole/previews").glob("*.png"))
 
     np.save(tmp_path / "maps.npy", np.zeros((2, 7, 7, 192)))

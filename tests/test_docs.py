@@ -17,12 +17,30 @@ def test_the_python_page(tmp_path, monkeypatch):
     for script in scripts:
         exec(script, {})
     assert (tmp_path / "previews/step-000000010.png").exists()
+    assert len(family.splitlines()) < 60
     (tmp_path / "denoiser.py").write_text(family)
     (tmp_path / "denoiser.yaml").write_text(blocks("python.md", "yaml")[0])
     dfkeras.fit("denoiser.yaml")
     first, *_, last = rows("runs/denoiser")
     assert float(last["error"]) < float(first["error"]) / 2
     assert dfkeras.load("runs/denoiser").settings.width == 8
+
+
+def test_the_reference_is_current():
+    from dfkeras.config.templates import reference
+
+    assert (ROOT / "docs/config.md").read_text(encoding="utf-8") == reference(), "dfkeras init reference > docs/config.md"
+
+
+def test_the_papers_settings_are_valid():
+    from dfkeras.config.reading import parse_yaml
+    from dfkeras.config.templates import drawn_data
+
+    (fragment,) = blocks("families.md", "yaml")
+    config = parse_yaml(fragment)
+    (stage,) = dfkeras.config.parse_config(config | {"data": config["data"] | drawn_data("cyclegan")}).stages
+    schedule = dfkeras.optimizers.build_optimizer(stage.optimizer).schedule
+    assert [float(schedule(step - 1)) for step in (100_000, 150_000, 200_000)] == [1, 0.5, 0]
 
 
 def test_the_config_fragments_are_valid(tmp_path):
