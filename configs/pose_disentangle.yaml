@@ -6,7 +6,7 @@ model:
   width: 8
   pose_dims: 32
   rest_dims: 8
-  confusion_weight: 1
+  confusion_weight: 0.5
 data:
   faces: [drawn:copper, drawn:slate]
   hold_out: 0.1

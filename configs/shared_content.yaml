@@ -8,6 +8,7 @@ model:
   blocks: 2
   judge_layers: 3
   judge_scales: 2
+  cycle_weight: 10  # off by default; it helps a small model keep the content
 data:
   a: drawn:copper
   b: drawn:slate

@@ -36,7 +36,7 @@ def faces(tmp_path):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_learns_resumes_loads_and_predicts(family, tmp_path, faces):
     options = ["train.log_every=3", f"train.eager={family not in TRACED}"]
-    plain = ["optimizer.name=sgd", "optimizer.learning_rate=0.05", "optimizer.clip_norm=1", "optimizer.average_decay=0"]
+    plain = ["optimizer.name=sgd", "optimizer.learning_rate=0.01", "optimizer.clip_norm=1", "optimizer.average_decay=0"]
     options += ["optimizer.lr_dropout=0.3"] if family == "saehd" else plain
     dfkeras.fit(tiny_config(tmp_path / "whole", family, steps=12), *options)
     stop = dfkeras.callbacks.Stop(10)

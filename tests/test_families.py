@@ -1,5 +1,6 @@
 """What is particular to one family."""
 
+import keras
 import numpy as np
 import pytest
 from helpers import TINY, build, cli, close, flat, saved, tiny_config
@@ -59,10 +60,10 @@ def test_the_pool_works_under_xla_and_in_slices():
     results = []
     for options in ({"jit_compile": True, "accumulate": 2}, {"run_eagerly": True}):
         model, samples = build("cyclegan", identity_weight=0)
-        model.compile("sgd", **options)
+        model.compile(keras.optimizers.SGD(0.0), **options)
         model.fit(samples.dataset(2), steps_per_epoch=4, verbose=0)
         results.append(model.pool_a.stored.numpy())
-    close(*results, 0.01)
+    close(*results, 1e-4)
 
 
 def test_dcgan_samples_and_interpolates_from_the_command_line(tmp_path):

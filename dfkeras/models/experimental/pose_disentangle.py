@@ -27,13 +27,18 @@ _CLASS_CENTRES = np.arange(-88.5, 90, 3, dtype="float32")
 
 
 class PoseSamples(PosedFaces):
-    """A `face` with its `pose`, and a `donor` in nearly that pose: someone else, if there is anyone."""
+    """A `face` with its `pose`, a `target` of the same person, and a `donor` in nearly the target's pose.
+
+    Half of the targets are the face itself. The donor is someone else, if there is anyone.
+    """
 
     def _sample(self, number: int, rng: np.random.Generator) -> Sample:
+        target = number if rng.random() < 0.5 else self.of_same_person(number, rng)
         others = rng.choice(self.trained, 512)
-        distances = np.linalg.norm(self.poses[others] - self.poses[number], axis=1)
-        donor = others[np.argmin(distances + 1000 * (self.people[others] == self.people[number]))]
-        return {"face": self.image(number), "pose": self.poses[number], "donor": self.augment(self.image(donor), rng)}
+        distances = np.linalg.norm(self.poses[others] - self.poses[target], axis=1)
+        donor = self.image(others[np.argmin(distances + 1000 * (self.people[others] == self.people[number]))])
+        pictures = {"face": self.image(number), "target": self.image(target), "donor": self.augment(donor, rng)}
+        return pictures | {"pose": self.poses[number]}
 
     def training(self, index: int) -> Sample:
         number = self.trained[shuffled(len(self.trained), index, self.seed)]
@@ -60,9 +65,9 @@ class PoseDisentangle(Model):
         for level in range(4):
             x = blocks.down(x, settings.width << level, f"down{level}")
         features, sizes = flatten(x), {"t": settings.pose_dims, "p": settings.rest_dims}
-        self.encoder = keras.Model(
-            picture, [to_float32(PixelNorm()(layers.Dense(n)(features))) for n in sizes.values()]
-        )
+        t, p = (layers.Dense(size)(features) for size in sizes.values())
+        # P keeps its scale free: on a sphere, the spy would chase it into one point.
+        self.encoder = keras.Model(picture, [to_float32(PixelNorm()(t)), to_float32(p)])
         for name, size in sizes.items():
             hidden = [layers.Dense(256, "leaky_relu") for _ in range(2)]
             heads = [
@@ -88,7 +93,7 @@ class PoseDisentangle(Model):
         code = ops.concatenate([donor_t, p], -1)
         code += ops.where(noise.uniform(1) < 0.5, noise.normal(code.shape[-1]), 0)
         main = {
-            "rebuilt": 200 * losses.mae(self.decoder(code), batch["face"]),
+            "rebuilt": 200 * losses.mae(self.decoder(code), batch["target"]),
             "pose": -ops.sum(truth * self.t_classifier(t), axis=(1, 2)),
             "confusion": -self.settings.confusion_weight * ops.sum(ops.mean(spied, axis=2), axis=1),
         }
