@@ -33,15 +33,21 @@ def read_array(path: Path, key: str = "images", or_only: bool = True) -> np.ndar
 
 
 def read_table(path: Path, *columns: str) -> list[tuple[str, ...]]:
-    """These columns of a UTF-8 CSV file, found by the names in its first line."""
+    """These columns of a UTF-8 CSV file, found by the names in its first line. Semicolons and tabs do too."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            header, *rows = [[cell.strip() for cell in row] for row in csv.reader(file) if "".join(row).strip()] or [[]]
+            delimiter = max(",;\t", key=file.readline().count)
+            file.seek(0)
+            header, *rows = [
+                [cell.strip() for cell in row] for row in csv.reader(file, delimiter=delimiter) if "".join(row).strip()
+            ] or [[]]
     except (UnicodeDecodeError, csv.Error) as error:
         raise DFKerasError(f"{path} should be saved as CSV in UTF-8: {error}") from error
     names = [name.lower() for name in header]
     if not rows or not set(columns) <= set(names):
-        raise DFKerasError(f"{path} needs the comma-separated columns {', '.join(columns)}, and rows. It has {header}.")
+        raise DFKerasError(
+            f"{path} needs a first line with the columns {', '.join(columns)}, then rows. It has {header}."
+        )
     for row in rows:
         if len(row) != len(names):
             raise DFKerasError(f"{path}: the row {row} should have {len(names)} cells. Quote text that has commas.")

@@ -114,6 +114,10 @@ def test_examples_and_templates_are_valid(family, tmp_path):
         assert not SCHEMA.is_valid(parse_yaml(text.replace("  type:", "  widht: 3\n  type:")))
 
 
+def test_an_installed_package_holds_the_same_demo(tmp_path):
+    assert read(tmp_path, cli("init", "demo").stdout).stages == load_config(ROOT / "configs/demo.yaml").stages
+
+
 def test_mistakes_are_found_before_tensorflow_loads(tmp_path):
     read(tmp_path)
     script = "import sys, dfkeras\ntry: dfkeras.fit('shot.yaml')\n"

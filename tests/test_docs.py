@@ -29,7 +29,9 @@ def test_the_python_page(tmp_path, monkeypatch):
 def test_the_reference_is_current():
     from dfkeras.config.templates import reference
 
-    assert (ROOT / "docs/config.md").read_text(encoding="utf-8") == reference(), "dfkeras init reference > docs/config.md"
+    assert (ROOT / "docs/config.md").read_text(encoding="utf-8") == reference(), (
+        "dfkeras init reference > docs/config.md"
+    )
 
 
 def test_the_papers_settings_are_valid():

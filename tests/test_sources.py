@@ -109,8 +109,10 @@ def test_tables_as_spreadsheets_save_them(tmp_path):
     assert read_table(path, "source", "text") == [("a.png", "Röter, bitte")]
     config = {"model": {"type": "retrieval"}, "data": {"triples": "table.csv"}, "output": "run"}
     assert parse_config(config, tmp_path).stages[0].model.vocabulary == "bitte röter"
+    path.write_bytes(b"source;text\na;b, c")
+    assert read_table(path, "source", "text") == [("a", "b, c")]
     for data, words in (
-        (b"source;text\na;b", "comma-separated"),
+        (b"source,caption\na,b", "the columns source, text"),
         (b"source,text\n\xf6,b", "UTF-8"),
         (b"source,text\na,b,c", "Quote"),
     ):

@@ -3,6 +3,7 @@
 import base64
 import html
 import math
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
@@ -25,6 +26,8 @@ _LEFT, _WIDTH, _TOP, _HEIGHT = 50, 820, 15, 260
 class Report(StepCallback):
     """Rewrites `report.html` from the `metrics.csv`, `previews/` and `config.yaml` of its folder.
 
+    It does so every `every` steps, and at least every two minutes.
+
     Args:
         marks: labels by step, drawn on the loss curve.
         progress: where the speed and the time left come from.
@@ -39,15 +42,17 @@ class Report(StepCallback):
     ) -> None:
         super().__init__()
         self.folder, self.every, self.marks, self.progress = Path(folder), every, marks or {}, progress
+        self._written_at = time.monotonic()
 
     def on_step(self, step: int, logs: Logs) -> None:
-        if step % self.every == 0:
+        if step % self.every == 0 or time.monotonic() - self._written_at > 120:
             self.write()
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         self.write()
 
     def write(self) -> None:
+        self._written_at = time.monotonic()
         if not self.is_chief:
             return
         with surviving_disk_errors(self.folder / "report.html"):
@@ -117,11 +122,9 @@ def loss_chart(metrics: Path, marks: Mapping[int, str]) -> str:
                 f'<path class="mark" d="M{x(step)} {_TOP}v{_HEIGHT}"/>'
                 f'<text x="{x(step)}" y="10">{html.escape(label)}</text>'
             )
-    for row_number, (name, curve) in enumerate(curves.items()):
+    for position, (name, curve) in enumerate(curves.items()):
         line = " ".join(f"{x(step)},{y(value)}" for step, value in curve)
         parts.append(f'<polyline points="{line}" stroke="{_COLORS[name]}"/>')
         legend = f"{name} {10 ** curve[-1, 1]:.4g}"
-        parts.append(
-            f'<text x="865" y="{35 + 16 * row_number}" text-anchor="end" style="fill:{_COLORS[name]}">{legend}</text>'
-        )
-    return f'<svg viewBox="0 0 900 300" role="img" aria-label="Loss by step">{"".join(parts)}</svg>'
+        parts.append(f'<text x="{_LEFT + 130 * position}" y="315" style="fill:{_COLORS[name]}">{legend}</text>')
+    return f'<svg viewBox="0 0 900 320" role="img" aria-label="Loss by step">{"".join(parts)}</svg>'

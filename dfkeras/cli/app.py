@@ -78,7 +78,7 @@ def extract(
     who: Annotated[str, typer.Option(help="all, main, track numbers such as 0,2, or a photo of the person.")] = "all",
     every: Annotated[int, typer.Option(help="Keep one frame in this many.")] = 1,
 ) -> None:
-    """Find, track and align faces, as <frame>_<track>.jpg in DeepFaceLab's format."""
+    """Find, track and align faces. They are written as <frame>_<track>.jpg, in DeepFaceLab's format."""
     from dfkeras.config.checking import check
     from dfkeras.settings.footage import ExtractSettings
 
@@ -109,7 +109,7 @@ def import_(
     run: Annotated[Path, typer.Argument(help="The run folder to make.")],
     overrides: Overrides = None,
 ) -> None:
-    """Make a run from a DeepFaceLab model: SAEHD, AMP, Quick96 or XSeg."""
+    """Make a run from a DeepFaceLab model. It may be SAEHD, AMP, Quick96 or XSeg."""
     dfkeras.interop.import_model(model, run, *overrides or [])
 
 
@@ -124,10 +124,10 @@ def export(
 @app.command()
 def init(
     family: Annotated[
-        str, typer.Argument(help="saehd, xseg, cyclegan or any other model.type; or merge, schema or reference.")
+        str, typer.Argument(help="saehd, xseg, cyclegan or any other model.type; or demo, merge, schema or reference.")
     ],
 ) -> None:
-    """Print a config with every setting explained; or merge's settings, a JSON Schema, or the reference page."""
+    """Print a config with every setting explained. Also the demo's, merge's, a JSON Schema or the reference."""
     from dfkeras.config.templates import template
 
     print(template(family), end="")
@@ -135,7 +135,7 @@ def init(
 
 @app.command()
 def doctor() -> None:
-    """Show versions and devices, and run a real operation on each device."""
+    """Show versions, and try a real operation on each device."""
     from dfkeras.progress import import_quietly
 
     findings = list(import_quietly("dfkeras.training.diagnosis").diagnose())

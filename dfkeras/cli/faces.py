@@ -26,7 +26,7 @@ def info(
     sheet: Annotated[Path | None, typer.Option(help="Write a contact sheet to this .png.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Count faces, sizes and poses, and show where src lacks what dst needs."""
+    """Count faces, sizes and poses. It also shows where src lacks what dst needs."""
     from dfkeras.faces import curating, overview
 
     for picture in filter(None, (plot, sheet)):
@@ -71,7 +71,7 @@ def mask(
     output: Output,
     overwrite: Overwrite = False,
 ) -> None:
-    """Store a segmenter's mask in each face, for swap models to learn from."""
+    """Store a segmenter's mask in each face. Swap models then learn from it."""
     from dfkeras.runs.entry import load_segmenter
 
     refuse_existing(output, overwrite)
@@ -92,7 +92,7 @@ def resize(
     face_type: Annotated[str | None, typer.Option(help="Also reframe as h, mf, f, wf or head.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Change the size or face type, moving landmarks, polygons and masks to match."""
+    """Change the size or face type. Landmarks, polygons and masks move to match."""
     _convert(source, output, overwrite, lambda face: face.resized(size, face_type))
 
 

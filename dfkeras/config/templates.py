@@ -1,6 +1,7 @@
 """Commented configs, a JSON Schema and the reference page, all generated from the typed settings."""
 
 import json
+from pathlib import Path
 from typing import Any, get_origin
 
 from dfkeras.config.families import FAMILIES
@@ -28,6 +29,7 @@ def template(name: str) -> str:
         "merge": lambda: "".join(f"{line}\n" for line in _options(MergeSettings)),
         "schema": lambda: json.dumps(json_schema(), indent=1) + "\n",
         "reference": reference,
+        "demo": lambda: Path(__file__).with_name("demo.yaml").read_text(encoding="utf-8"),
     }
     if name.lower() not in (*FAMILIES, *others):
         raise DFKerasError(f"{name!r} is not a family. {suggest(name, [*FAMILIES, *others])}")
