@@ -155,7 +155,7 @@ def guarded_plain_model(folder, when, high=20.0):
     model.fake = keras.Variable(0.2, trainable=False, name="fake")
     model.compile("adam")
 
-    def set_loss(*_):
+    def set_loss(*_, **__):
         model.fake.assign(high if when(int(model.optimizer.iterations) + 1, next(calls)) else 0.2)
 
     checkpoint = callbacks.Checkpoint(folder, every=20, keep=2)

@@ -41,15 +41,17 @@ def test_slices_eager_and_xla_take_the_same_step(mode):
     close(*results, 2e-5)
 
 
-def test_a_nan_on_one_replica_is_skipped_on_both():
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
+def test_a_nan_on_one_replica_is_skipped_on_both(as_on_a_gpu):
     with make_strategy(["cpu:0", "cpu:1"]).scope():
         model, samples = build("saehd")
     poison = np.float32([1, np.nan]).reshape(2, 1, 1, 1)
-    model.compile()
+    model.compile(jit_compile=as_on_a_gpu)
     start = flat(model)[1:]
     batches = samples.dataset(2).map(lambda batch: batch | {"src_input": batch["src_input"] * poison})
     assert model.fit(batches, steps_per_epoch=2, verbose=0).history["skipped"] == [1]
     close(flat(model)[1:], start, 0)
+    assert model.optimizer.iterations.numpy() == 0
     assert all(np.isfinite(copy).all() for each in model.optimizer.variables for copy in each.value.values)
 
 

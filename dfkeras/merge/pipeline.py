@@ -42,7 +42,7 @@ def merge(run: Any, source: PathLike, output: PathLike, *, overwrite: bool = Fal
     chooser = Chooser("all" if chosen.alignments and "who" not in settings else chosen.who)
     model = load(run) if isinstance(run, str | Path) else run
     if not hasattr(model, "swap"):
-        raise DFKerasError(f"{run} is not a swap model. To apply a segmenter, use `dfkeras predict`.")
+        raise DFKerasError(f"{run} is not a swap model. To apply another family, use `dfkeras predict`.")
     if chosen.morph is not None and not hasattr(model.settings, "morph_factor"):
         raise DFKerasError("morph is only for AMP models.")
     compositor = Compositor(chosen, chosen.segmenter and load_segmenter(chosen.segmenter))

@@ -1,5 +1,6 @@
 """Running networks over several batches at once, and models over any number of a user's pictures."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,15 @@ def map_pictures(model: Model, method: Callable[..., Any], images: Any, *extra: 
     if images.ndim == 3:
         return keras.tree.map_structure(lambda stack: stack[0], map_pictures(model, method, images[None], *extra))
     return in_pieces(lambda batch: model.infer(method, to_float(batch), *extra), images)
+
+
+def in_stacks(
+    function: Callable[[np.ndarray], Any], named: Iterator[tuple[Path, np.ndarray]]
+) -> Iterator[tuple[Path, Any]]:
+    """Each name with its picture's result, from a function of several pictures."""
+    while some := list(itertools.islice(named, 8)):
+        names, pictures = zip(*some, strict=True)
+        yield from zip(names, function(np.stack(pictures)), strict=True)
 
 
 def required(source: Path | None) -> Path:

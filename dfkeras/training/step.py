@@ -50,7 +50,8 @@ def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
     weights = model.trained_weights()
     whole_size = size * replica.num_replicas_in_sync
     scale = 1 if model.sums_over_batch else 1 / whole_size
-    statistics = [(weight, tf.identity(weight)) for weight in model.running_statistics()]
+    statistics = model.running_statistics()
+    statistics_before = [tf.identity(weight) for weight in statistics]
 
     def differentiate(batch: "Batch", samples: Tensor) -> tuple[Any, ...]:
         with (
@@ -83,8 +84,7 @@ def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
         _update(model, model.optimizer[name], gradients[name], weights[name], finite)
     with own_copies():
         tf.cond(finite, lambda: model.after_update(kept), lambda: None)
-        for weight, before in statistics:
-            weight.assign(tf.where(finite, weight, before))
+        _restore_unless(finite, statistics, statistics_before)
     model.step.assign_add(1)
     return logs | {"skipped": 1 - tf.cast(finite, "float32")}
 
@@ -115,13 +115,23 @@ def _sum_over_slices(function: Callable[..., Any], slices: int, *inputs: Any) ->
 def _update(
     model: "Model", optimizer: keras.Optimizer, gradients: list[Tensor], weights: list[Any], finite: Tensor
 ) -> None:
-    def apply(gradients: list[Tensor]) -> None:
-        with own_copies():
-            optimizer.apply(gradients, weights)
+    skips_by_itself = isinstance(optimizer, keras.optimizers.LossScaleOptimizer)  # and must see each overflow
 
-    if model.fuse_networks:
-        apply = tf.function(apply, jit_compile=True, autograph=False)
-    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
-        apply(gradients)  # it skips by itself, and must see an overflow to lower its scale
+    def apply(gradients: list[Tensor], finite: Tensor = None) -> None:
+        undoable = [] if finite is None or skips_by_itself else [*weights, *optimizer.variables]
+        with own_copies():
+            before = [tf.identity(variable) for variable in undoable]
+            optimizer.apply(gradients, weights)
+            _restore_unless(finite, undoable, before)
+
+    if model.fuse_networks:  # a branch would make the host wait for the device, whereas XLA fuses a selection
+        tf.function(apply, jit_compile=True, autograph=False)(gradients, finite)
+    elif skips_by_itself:
+        apply(gradients)
     else:
         tf.cond(finite, lambda: apply(gradients), lambda: None)
+
+
+def _restore_unless(finite: Tensor, variables: list[keras.Variable], before: list[Tensor]) -> None:
+    for variable, old in zip(variables, before, strict=True):
+        variable.assign(tf.where(finite, variable, old))

@@ -17,7 +17,7 @@ from dfkeras.data.samples import spread
 from dfkeras.errors import DFKerasError
 from dfkeras.layers.convolution import serializable
 from dfkeras.media import to_float
-from dfkeras.models.batching import faces_in, map_pictures, together
+from dfkeras.models.batching import faces_in, in_stacks, map_pictures, together
 from dfkeras.models.swap.base import SIDES
 from dfkeras.models.swap.saehd import SAEHD
 from dfkeras.ops import Tensor
@@ -123,7 +123,7 @@ class LatentPose(SAEHD):
         return TurnSamples(data, self.settings.in_effect(), seed)
 
     def predictions(self, source: Path | None, options: TurnOptions) -> Iterator[tuple[Path, Any]]:
-        return ((name, self.turn(face, options.yaw, options.person)) for name, face in faces_in(source, self.settings))
+        return in_stacks(lambda faces: self.turn(faces, options.yaw, options.person), faces_in(source, self.settings))
 
     def figures(self, samples: TurnSamples) -> dict[str, float]:
         """A result's yaw is that of the real faces nearest to it. Requests beyond the real range are left out."""

@@ -15,7 +15,7 @@ from dfkeras.data.samples import shuffled
 from dfkeras.layers import Conv, PixelNorm
 from dfkeras.layers.convolution import serializable
 from dfkeras.media import to_float
-from dfkeras.models.batching import faces_in, map_pictures, together
+from dfkeras.models.batching import faces_in, in_stacks, map_pictures, together
 from dfkeras.models.blocks import Blocks, flatten, to_float32, unflatten
 from dfkeras.models.probes import linear_fit
 from dfkeras.ops import Tensor
@@ -115,9 +115,10 @@ class PoseDisentangle(Model):
         return PoseSamples(data, self.settings, seed)
 
     def predictions(self, source: Path | None, options: PoseOptions) -> Iterator[tuple[Path, Any]]:
-        _, pose = next(faces_in(options.pose, self.settings))
-        for name, face in faces_in(source, self.settings):
-            yield name, map_pictures(self, self.call, face, to_float(pose)[None])["posed"]
+        pose = to_float(next(faces_in(options.pose, self.settings))[1])[None]
+        return in_stacks(
+            lambda faces: map_pictures(self, self.call, faces, pose)["posed"], faces_in(source, self.settings)
+        )
 
     def codes(self, images: Tensor) -> dict[str, Tensor]:
         return dict(zip("tp", self.encoder(images), strict=True))

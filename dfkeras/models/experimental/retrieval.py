@@ -1,6 +1,5 @@
 """Finding a picture from another picture and a sentence (TIRG: Vo et al., arXiv:1812.07119)."""
 
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from dfkeras.data.triples import TripleSamples, tokens_of
 from dfkeras.errors import DFKerasError
 from dfkeras.layers.convolution import serializable
 from dfkeras.media import to_float
-from dfkeras.models.batching import in_pieces, map_pictures, pictures_in, together
+from dfkeras.models.batching import in_pieces, in_stacks, map_pictures, pictures_in, together
 from dfkeras.models.blocks import Blocks, to_float32
 from dfkeras.models.resnet import load_resnet18, resnet18
 from dfkeras.ops import Tensor
@@ -115,14 +114,9 @@ class Retrieval(Model):
         if tokens.max() < 2:
             raise DFKerasError(f"The model knows no word of {options.text!r}. Its config.yaml lists the vocabulary.")
         gallery = ((name, fitted(image, side)) for name, image in pictures_in(Path(options.gallery)))
-        names: list[Path] = []
-        parts = []
-        while some := dict(itertools.islice(gallery, 64)):
-            names += some
-            parts.append(map_pictures(self, self.keys, list(some.values())))
-        if not names:
+        if not (found := dict(in_stacks(lambda images: map_pictures(self, self.keys, images), gallery))):
             raise DFKerasError(f"{options.gallery} holds no picture that can be read.")
-        keys, matches = np.concatenate(parts), {}
+        names, keys, matches = list(found), np.stack(list(found.values())), {}
         for name, image in pictures_in(source):
             scores = keys @ self._queries(fitted(image, side)[None], tokens)["queries"][0]
             best = np.argsort(-scores)[: options.top]

@@ -12,7 +12,7 @@ from dfkeras import losses
 from dfkeras.data import PairSamples
 from dfkeras.data.pairs import finish_warps
 from dfkeras.layers import unet_discriminator
-from dfkeras.models.batching import faces_in, map_pictures
+from dfkeras.models.batching import faces_in, in_stacks, map_pictures
 from dfkeras.models.swap.reconstruction import Reconstruction, blur_outside
 from dfkeras.ops import Tensor
 from dfkeras.settings.data import PairDataSettings
@@ -124,7 +124,7 @@ class SwapModel(Model):
 
     def predictions(self, source: Path | None, options: Any) -> Iterator[tuple[Path, Any]]:
         """The swapped faces alone; `merge` puts them back into the footage."""
-        return ((name, self.swap(face).face) for name, face in faces_in(source, self.settings))
+        return in_stacks(lambda faces: self.swap(faces).face, faces_in(source, self.settings))
 
     def samples(self, data: PairDataSettings, seed: int) -> PairSamples:
         return PairSamples(data, self.settings.in_effect(), seed)

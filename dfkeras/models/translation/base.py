@@ -174,7 +174,7 @@ class Translator(Model):
             comparisons[f"kid_{direction}"] = (there, held[to])
             if self.infer(self.style_of, guides[:1], to) is not None:
                 tones = [each.mean(axis=(1, 2)) - each.mean(axis=(0, 1, 2)) for each in (there, guides)]
-                figures[f"guide_correlation_{direction}"] = float(np.corrcoef(*map(np.ravel, tones))[0, 1])
+                figures[f"guide_correlation_{direction}"] = float(np.corrcoef(tones[0].ravel(), tones[1].ravel())[0, 1])
             if self.sampled_style(0) is not None:
                 styled = [self.translate(given[:16], direction, seed=seed) for seed in range(6)]
                 figures[f"style_difference_{direction}"] = float(np.abs(np.diff(styled, axis=0)).mean())
