@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from dfkeras.layers.convolution import Shape, serializable
-from dfkeras.ops import Tensor, depth_to_space, space_to_depth
+from dfkeras.ops import Tensor, depth_to_space, space_to_depth, upfirdn2d
 
 
 @serializable
@@ -45,10 +45,7 @@ class BlurPool(keras.Layer):
 
     def call(self, x: Tensor) -> Tensor:
         taps = np.array([math.comb(self.size - 1, index) for index in range(self.size)], "float32")
-        kernel = np.tile((np.outer(taps, taps) / taps.sum() ** 2)[..., None, None], (1, 1, x.shape[-1], 1))
-        margin = ((self.size - 1) // 2, self.size // 2)
-        padded = ops.pad(x, ((0, 0), margin, margin, (0, 0)))
-        return ops.depthwise_conv(padded, ops.cast(kernel, x.dtype), strides=2, data_format="channels_last")
+        return upfirdn2d(x, taps / taps.sum(), down=2, padding=((self.size - 1) // 2, self.size // 2))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         sides = [side and (side + 1) // 2 for side in input_shape[1:3]]

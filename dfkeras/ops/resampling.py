@@ -161,17 +161,30 @@ def _polyphase(
         offsets = np.arange(first, max(first, ((u - 1) * d + size - 1 - pad) // u) + 1)
         pickers.append([np.equal.outer(r * d + size - 1 - pad - offsets * u, np.arange(size)) for r in range(u)])
         margins.append((int(-first), int((count - 1) * d + offsets[-1] + 1 - n)))
-    if np.max(margins) > 0:
-        x = ops.pad(x, ((0, 0), *(tuple(each) for each in np.maximum(margins, 0).tolist()), (0, 0)))
-    if np.min(margins) < 0:
-        x = x[:, *(slice(max(-low, 0), min(high, 0) or None) for low, high in margins)]
     stride = math.gcd(*down)  # TensorFlow's depthwise convolution has one stride for both axes
+    spans = [each[0].shape[0] for each in pickers]
+    extras = list(map(_taps_for_same_padding, x.shape[1:3], spans, margins, down))
+    same = down[0] == down[1] and None not in extras
+    if not same and np.max(margins) > 0:
+        x = ops.pad(x, ((0, 0), *(tuple(each) for each in np.maximum(margins, 0).tolist()), (0, 0)))
+    if not same and np.min(margins) < 0:
+        x = x[:, *(slice(max(-low, 0), min(high, 0) or None) for low, high in margins)]
+    x = ops.concatenate([x] * up[1], -1)  # so that a row's phases come out interleaved
 
-    def phase(rows: np.ndarray, columns: np.ndarray) -> Tensor:
-        kernel = np.tile((rows @ taps @ columns.T)[..., None, None], (1, 1, channels, 1))
-        y = ops.depthwise_conv(x, ops.cast(kernel, x.dtype), stride, data_format="channels_last")
+    def line(rows: np.ndarray) -> Tensor:
+        phases = np.dstack([np.pad(rows @ taps @ columns.T, extras if same else 0) for columns in pickers[1]])
+        kernel = ops.cast(np.repeat(phases, channels, -1)[..., None], x.dtype)
+        y = ops.depthwise_conv(x, kernel, stride, "same" if same else "valid", "channels_last")
         return y if down[0] == down[1] else y[:, :: int(down[0] // stride), :: int(down[1] // stride)]
 
-    lines = [ops.concatenate([phase(rows, columns) for columns in pickers[1]], -1) for rows in pickers[0]]
-    y = ops.reshape(ops.concatenate(lines, 2), (-1, *(cells * up).tolist(), channels))
+    y = ops.reshape(ops.concatenate([line(rows) for rows in pickers[0]], 2), (-1, *(cells * up).tolist(), channels))
     return y[:, : int(wanted[0]), : int(wanted[1])] if (wanted % up).any() else y
+
+
+def _taps_for_same_padding(side: int, span: int, margins: tuple[int, int], stride: int) -> Any:
+    """Zero taps before and after a filter with which "same" pads as `margins` do, saving a copy; or None."""
+    outputs = (side + sum(margins) - span) // stride + 1
+    for before, after in ((0, 0), (0, 1), (1, 0)) if outputs == -(-side // stride) else ():
+        if max((outputs - 1) * stride + span + before + after - side, 0) // 2 == margins[0] + before:
+            return before, after
+    return None

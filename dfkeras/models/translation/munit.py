@@ -22,7 +22,7 @@ def content_encoder(parts: Parts, blocks: int) -> keras.Model:
 
 
 def style_features(parts: Parts, picture: Tensor, norm: Norm = None) -> Tensor:
-    x = parts.conv(picture, parts.settings.width, 7)
+    x = parts.conv(picture, parts.settings.width, 7)  # not normalised, which would remove the overall colour
     for factor in (2, 4, 4, 4):
         x = parts.conv(x, factor * parts.settings.width, 4, 2, norm)
     return layers.GlobalAveragePooling2D()(x)
