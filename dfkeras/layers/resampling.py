@@ -5,7 +5,6 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from dfkeras.layers.convolution import Shape, serializable
 from dfkeras.ops import Tensor, depth_to_space, space_to_depth, upfirdn2d

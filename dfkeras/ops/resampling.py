@@ -138,14 +138,22 @@ def _resample(x: Tensor, taps: np.ndarray, up: np.ndarray, down: np.ndarray, pad
     if wanted.min() < 1:
         raise DFKerasError(f"A filter shaped {taps.shape} with this padding leaves nothing of {tuple(x.shape)}.")
 
-    # The gradient is this operator again, so it has every order, and needs only the quick forward kernel.
+    back = np.column_stack([taps.shape - pads[:, 0] - 1, given * up - wanted * down + pads[:, 0] - up + 1])
+
+    def compute(x: Tensor) -> Tensor:
+        if down.max() > 1 or up[0] != up[1] or up[0] == 1 or not isinstance(x.shape[0], int):
+            return _polyphase(x, taps, up, down, pads[:, 0], wanted)
+        # Enlarging is the transpose of shrinking, which the back end has as one kernel.
+        blank = ops.zeros((x.shape[0], *wanted.tolist(), x.shape[3]), x.dtype)
+        return ops.grad(lambda y: _polyphase(y, taps[::-1, ::-1], down, up, back[:, 0], given) * x)(blank)
+
+    # The gradient is this operator again, so it has every order, and takes the same shortcuts.
     @ops.custom_gradient
     def resample(x: Tensor) -> Any:
         def gradient(*args: Tensor, upstream: Tensor = None) -> Tensor:
-            back = np.column_stack([taps.shape - pads[:, 0] - 1, given * up - wanted * down + pads[:, 0] - up + 1])
             return _resample(args[0] if upstream is None else upstream, taps[::-1, ::-1], down, up, back)
 
-        return _polyphase(x, taps, up, down, pads[:, 0], wanted), gradient
+        return compute(x), gradient
 
     return resample(x)
 
