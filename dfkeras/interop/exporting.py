@@ -63,6 +63,7 @@ def _write_keras(model: Any, path: Path, inputs: dict[str, np.ndarray]) -> dict[
 def _write_onnx(
     model: Any, path: Path, inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray], as_deepfacelab: bool
 ) -> dict[str, np.ndarray]:
+    import keras
     import tensorflow as tf
 
     converter, onnx, runtime = (import_extra(name, "onnx") for name in ("tf2onnx", "onnx", "onnxruntime"))
@@ -74,18 +75,23 @@ def _write_onnx(
     def reorder(x: Any) -> Any:
         return x[..., ::-1] if as_deepfacelab and x.shape[-1] == 3 else x
 
+    # The converter copies constants many times over, 20 GB for the default model, so kernels go through it as inputs.
+    kernels = {f"kernel{at}": weight for at, weight in enumerate(model.weights) if weight.name == "kernel"}
+
     def compute(*tensors: Any) -> list[Any]:
-        results = _by_name(model.call(*map(reorder, tensors)))
+        with keras.StatelessScope(list(zip(kernels.values(), tensors[len(inputs) :], strict=True))):
+            results = _by_name(model.call(*map(reorder, tensors[: len(inputs)])))
         return [reorder(results[name]) for name in output_names]
 
-    shapes = [(None, *array.shape[1:]) if len(array) == 2 else array.shape for array in inputs.values()]
     signature = [
-        tf.TensorSpec(shape, array.dtype, f"input{at}")
-        for at, (shape, array) in enumerate(zip(shapes, inputs.values(), strict=True))
+        tf.TensorSpec((None, *array.shape[1:]) if len(array) == 2 else array.shape, array.dtype, f"input{at}")
+        for at, array in enumerate(inputs.values())
     ]
+    signature += [tf.TensorSpec(weight.shape, "float32", name) for name, weight in kernels.items()]
     graph, _ = converter.convert.from_function(
         tf.function(compute, autograph=False), signature, opset=12 if "face" in outputs else 13
     )
+    _embed(graph.graph, kernels, onnx)
     ends = [*graph.graph.input, *graph.graph.output]
     renamed = {end.name: name for end, name in zip(ends, [*input_names, *output_names.values()], strict=True)}
     for end in ends:
@@ -105,3 +111,18 @@ def _write_onnx(
         name: np.ascontiguousarray(reorder(array)) for name, array in zip(input_names, inputs.values(), strict=True)
     }
     return dict(zip(output_names, map(reorder, session.run(None, feed)), strict=True))
+
+
+def _embed(graph: Any, kernels: dict[str, Any], onnx: Any) -> None:
+    """Turn these inputs into constants, transposed beforehand wherever the graph would do that first."""
+    constants = {}
+    for node in list(graph.node):
+        for name in set(node.input) & set(kernels):
+            if node.op_type == "Transpose":
+                constants[node.output[0]] = kernels[name].numpy().transpose(node.attribute[0].ints)
+                graph.node.remove(node)
+            else:
+                constants[name] = kernels[name].numpy()
+    for end in [each for each in graph.input if each.name in kernels]:
+        graph.input.remove(end)
+    graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in constants.items())

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import logging
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -141,7 +142,8 @@ class _Run:
         restoring.freeze(model, self.config.init_from.freeze if self.config.init_from else [])
         model.compile(stage.optimizer, accumulate=train.accumulate, run_eagerly=train.eager)
         devices = ", ".join(name.rpartition("device:")[2] for name in self.strategy.extended.worker_devices)
-        log.info("%s with %s weights, in %s on %s", stage.family, f"{model.count_params():,}", model.precision, devices)
+        count = sum(math.prod(weight.shape) for weight in model.weights if not weight.path.startswith("pool"))
+        log.info("%s with %s weights, in %s on %s", stage.family, f"{count:,}", model.precision, devices)
         return model
 
     def _load(
