@@ -36,6 +36,7 @@ def faces(tmp_path):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_learns_resumes_loads_and_predicts(family, tmp_path, faces):
     options = ["train.log_every=3", f"train.eager={family not in TRACED}"]
+    options += ["train.batch_size=32"] * (family == "attention_classifier")  # two labels say too little
     plain = ["optimizer.name=sgd", "optimizer.learning_rate=0.01", "optimizer.clip_norm=1", "optimizer.average_decay=0"]
     options += ["optimizer.lr_dropout=0.3"] if family == "saehd" else plain
     dfkeras.fit(tiny_config(tmp_path / "whole", family, steps=12), *options)
@@ -67,7 +68,7 @@ def test_learns_resumes_loads_and_predicts(family, tmp_path, faces):
             assert (SOURCE_TYPE.encode() in path.read_bytes()) != family.endswith("seg")
 
 
-@families("munit", "progressive")
+@families("progressive", "attention_classifier")
 def test_evaluates_and_exports(family, tmp_path):
     dfkeras.fit(tiny_config(tmp_path / "run", family, steps=6), "optimizer.name=sgd")
     figures = dfkeras.evaluate(tmp_path / "run")

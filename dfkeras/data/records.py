@@ -3,6 +3,7 @@
 import itertools
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from dfkeras.errors import DFKerasError
 from dfkeras.media.images import decode_image, natural_order
+from dfkeras.ops import keyed_uniform
 
 _MOST_HELD_OUT, _SHUFFLE_BYTES, _OPEN_SHARDS = 512, 2**28, 8
 _FRAMING_BYTES = 16  # a length and two checksums
@@ -44,14 +46,17 @@ class Records:
         passes, rest = divmod(start * sharers, int(self.counts[mine].sum()))
         plain = tf.autograph.experimental.do_not_convert
 
+        def shuffled(items: tuple[Any, ...], *keys: Any) -> tf.data.Dataset:
+            """`Dataset.shuffle` takes no seed that changes from pass to pass."""
+            order = tf.argsort(keyed_uniform(tf.range(tf.shape(items[0])[0]), seed % (2**31 - 1), *keys), stable=True)
+            return tf.data.Dataset.from_tensor_slices(tuple(tf.gather(each, order) for each in items))
+
         def one_pass(number: tf.Tensor) -> tf.data.Dataset:
-            order = {"seed": seed + number + 1, "reshuffle_each_iteration": False}
-            shards = tf.data.Dataset.from_tensor_slices((self.files[mine], self.skips[mine])).shuffle(
-                len(mine), **order
-            )
             read = plain(lambda file, skip: tf.data.TFRecordDataset(file).skip(skip))
+            shards = shuffled((self.files[mine], self.skips[mine]), number)
             records = shards.interleave(read, _OPEN_SHARDS, num_parallel_calls=_OPEN_SHARDS, deterministic=True)
-            return records.shuffle(self.buffer, **order)
+            blocks = records.batch(self.buffer).enumerate()
+            return blocks.flat_map(plain(lambda at, block: shuffled((block,), number, at)))
 
         records = tf.data.Dataset.counter(passes).flat_map(plain(one_pass)).skip(rest)
         return records.shard(sharers, worker % sharers).map(plain(lambda record: tf.io.decode_raw(record, "uint8")))
