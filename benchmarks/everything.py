@@ -44,9 +44,9 @@ def time_family(family: str, scratch: Path) -> None:
     ):
         options = [f"model.{each}" for each in f"{sizes} {LAST_PHASE.get(family, '')}".split()]
         options += [f"train.steps={steps}", f"train.batch_size={batch}", "train.log_every=1", "data.hold_out=0"]
-        _, memory = timed("-m", "dfkeras", "fit", config, *options, f"output={scratch}/run")
+        timed("-m", "dfkeras", "fit", config, *options, f"output={scratch}/run")
         seconds = [float(row["seconds"]) for row in rows_of(scratch / "run")]
-        cells += [f"{seconds[0]:.0f}", f"{np.median(np.diff(seconds[-4:])):.3g}", f"{memory:.1f}"]
+        cells += [f"{seconds[0]:.0f}", f"{np.median(np.diff(seconds[-4:])):.3g}"]
         shutil.rmtree(scratch / "run")
     print(f"| `{family}` | {' | '.join(cells)} |", flush=True)
 
@@ -95,7 +95,7 @@ with tempfile.TemporaryDirectory() as folder:
         dfkeras.models  # noqa: B018 (so that no call below pays for importing TensorFlow)
         time_commands(Path(folder))
     print(
-        "\n| Family | Small: first step, s | Step, s | GB | Large: first step, s | Step, s | GB |\n" + "|---" * 7 + "|"
+        "\n| Family | Small: first step, s | Step, s | Large: first step, s | Step, s |\n" + "|---" * 5 + "|"
     )
     for each in (name for name in chosen if name != "commands"):
         time_family(each, Path(folder))
