@@ -94,8 +94,6 @@ with tempfile.TemporaryDirectory() as folder:
     if "commands" in chosen:
         dfkeras.models  # noqa: B018 (so that no call below pays for importing TensorFlow)
         time_commands(Path(folder))
-    print(
-        "\n| Family | Small: first step, s | Step, s | Large: first step, s | Step, s |\n" + "|---" * 5 + "|"
-    )
+    print("\n| Family | Small: first step, s | Step, s | Large: first step, s | Step, s |\n" + "|---" * 5 + "|")
     for each in (name for name in chosen if name != "commands"):
         time_family(each, Path(folder))
