@@ -56,7 +56,7 @@ def evaluate(run: PathLike, *overrides: str) -> dict[str, float]:
     stage, _ = load_config(Path(run), overrides).stage_at(max(saved.step - 1, 0))
     stage.changes_from(saved.notes["settings"])
     _require_inputs(stage)
-    return dict(import_quietly("dfkeras.runs.evaluation").evaluate_saved(saved, stage))
+    return dict(import_quietly("dfkeras.runs.evaluation").evaluate_model(load(run), stage))
 
 
 def load_segmenter(run: PathLike) -> Any:

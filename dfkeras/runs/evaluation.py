@@ -4,23 +4,22 @@ import numpy as np
 
 from dfkeras import losses
 from dfkeras.callbacks.held_out import score
-from dfkeras.checkpoints import SavedState
 from dfkeras.config.schema import Stage
 from dfkeras.data import PairSamples
 from dfkeras.data.samples import in_batches
 from dfkeras.errors import DFKerasError
 from dfkeras.models import SwapModel
-from dfkeras.runs.restoring import model_of
 from dfkeras.runs.swap_quality import against_true_swap, on_real_faces
 from dfkeras.settings.base import DRAWN_PREFIX
+from dfkeras.training import Model
 
 
-def evaluate_saved(saved: SavedState, stage: Stage) -> dict[str, float]:
-    model = model_of(saved, "float32")
+def evaluate_model(model: Model, stage: Stage) -> dict[str, float]:
     samples = model.samples(stage.data, stage.train.seed)
     if not (held_out := samples.held_out()):
         raise DFKerasError("Nothing is held out: data.hold_out is 0, or there are fewer than 10 pictures.")
-    figures = {"step": saved.step} | {f"val_{name}": value for name, value in score(model, held_out).items()}
+    figures: dict[str, float] = {"step": int(model.step.numpy())}
+    figures |= {f"val_{name}": value for name, value in score(model, held_out).items()}
     if isinstance(model, SwapModel) and type(samples) is PairSamples:
         figures |= _reconstruction(model, samples)
         src, dst = (samples.sides[name].faces for name in ("src", "dst"))

@@ -51,6 +51,8 @@ class Model(keras.Model):
     """A sample's loss depends on the rest of the batch, which rules out `accumulate` and XLA."""
     watched: ClassVar[str] = "loss"
     """The logged term whose rise means a collapse."""
+    ranks_by_val_loss: ClassVar[bool] = True
+    """A lower `val_loss` means better results. False if it can rise while they improve, as a GAN's can."""
     pictures_per_sample: ClassVar[int] = 1
 
     def __init__(self, *, precision: str = "auto", seed: int = 0, name: str | None = None, **settings: Any) -> None:
@@ -210,9 +212,17 @@ class Model(keras.Model):
             return keras.optimizers.LossScaleOptimizer(optimizer)
         return optimizer
 
-    def fit(self, *args: Any, shuffle: bool = False, **kwargs: Any) -> Any:
-        """Keras' `fit`. Datasets shuffle themselves, and Keras would warn of being asked to."""
-        return super().fit(*args, shuffle=shuffle, **kwargs)
+    def fit(self, *args: Any, shuffle: bool = False, callbacks: Any = None, **kwargs: Any) -> Any:
+        """Keras' `fit`, inside every callback that is a context manager.
+
+        Keras tells callbacks nothing of an exception, so this is how one can save on the way out.
+        """
+        listed = callbacks.callbacks if isinstance(callbacks, keras.callbacks.CallbackList) else callbacks
+        with contextlib.ExitStack() as stack:
+            for callback in keras.tree.flatten(listed):
+                if isinstance(callback, contextlib.AbstractContextManager):
+                    stack.enter_context(callback)
+            return super().fit(*args, shuffle=shuffle, callbacks=callbacks, **kwargs)
 
     def train_step(self, batch: Batch) -> Terms:
         return train_on_replica(self, batch)
@@ -293,7 +303,13 @@ class Model(keras.Model):
         batch = self._inference.last_batch
         return batch and self.distribute_strategy.experimental_local_results(batch)[0]
 
+    def get_weights(self) -> list[np.ndarray]:
+        """The values of `weights` that results come from: the averages, if there are any. `step` is the first."""
+        averages = {id(weight): average for averager in self.averagers() for weight, average in averager.averaged()}
+        return [averages.get(id(weight), weight).numpy() for weight in self.weights]
+
     def set_weights(self, weights: Any) -> None:
+        """Take what `get_weights` gave, `step` included. Results then come from exactly these values."""
         super().set_weights(weights)
         for averager in self.averagers():  # or results would go on coming from the old weights
             averager.count.assign(0)

@@ -68,6 +68,7 @@ class LatentPose(SAEHD):
     """A df model, and an MLP that moves the output of its `dense1`. The arguments are `LatentPoseSettings`' keys."""
 
     Settings = LatentPoseSettings
+    ranks_by_val_loss = False  # until the turner learns, a sharper face is further from the turned one
 
     def make_networks(self) -> None:
         super().make_networks()

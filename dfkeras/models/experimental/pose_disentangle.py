@@ -57,6 +57,7 @@ class PoseDisentangle(Model):
     """
 
     Settings = PoseDisentangleSettings
+    ranks_by_val_loss = False  # it includes an adversarial term
 
     def make_networks(self) -> None:
         settings, blocks, side = self.settings, Blocks(initialization="icnr"), self.settings.resolution // 16

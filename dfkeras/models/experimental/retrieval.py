@@ -36,6 +36,7 @@ class Retrieval(Model):
 
     Settings = RetrievalSettings
     mixes_samples = True  # the other targets of the whole batch are the negatives
+    ranks_by_val_loss = False  # the learned sharpness makes each miss cost more, even as recall improves
 
     def make_networks(self) -> None:
         settings, side = self.settings, self.settings.resolution

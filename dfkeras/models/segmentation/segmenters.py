@@ -30,6 +30,7 @@ class Segmenter(Model):
     """Learns which pixels are face, from labelled pictures."""
 
     sums_over_batch = True
+    ranks_by_val_loss = False  # cross-entropy rises with confidence, even as the overlap improves
 
     def call(self, images: Tensor) -> Tensor:
         return ops.sigmoid(self.unet(images))

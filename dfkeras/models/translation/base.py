@@ -33,6 +33,7 @@ class Translator(Model):
 
     pictures_per_sample = 2
     watched = "rebuild_loss"
+    ranks_by_val_loss = False  # a generator that changes nothing rebuilds best
     judge_share: ClassVar[float] = 1
     judge_style: ClassVar[dict[str, Any]] = {"reflect": True, "slope": 0.2}
 

@@ -37,6 +37,7 @@ class DCGAN(Model):
     Settings = DCGANSettings
     mixes_samples = True
     watched = "skipped"  # its losses swing widely in a healthy run
+    ranks_by_val_loss = False  # a blurred average is nearer to real pictures than a sharp sample is
 
     def make_networks(self) -> None:
         settings = self.settings
