@@ -127,3 +127,8 @@ def test_warps_on_the_device_equal_those_on_the_processor(random_warp):
     for name in usual:
         close(finished[name], usual[name], 0.03)
         assert np.abs(finished[name] - usual[name]).mean() < 0.002
+
+
+def test_loading_runs_without_the_autotuner():
+    """Its thread can hold up the closing of an iterator for a minute."""
+    assert face_pairs("drawn:copper", "drawn:slate", resolution=16).options().autotune.enabled is False

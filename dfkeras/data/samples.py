@@ -3,6 +3,7 @@
 import atexit
 import functools
 import math
+import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,8 @@ from dfkeras.media import to_float
 
 Sample = dict[str, np.ndarray]
 """Named arrays. A uint8 array is a picture, and reaches the model as float32 in [0, 1]."""
+
+_LOADING_THREADS = min(os.cpu_count() or 1, 16)  # more would only queue for Python's lock
 
 
 class _Loading:
@@ -86,10 +89,11 @@ class Samples:
 
         plain = tf.autograph.experimental.do_not_convert
         counted = tf.data.Dataset.zip((tf.data.Dataset.counter(start_step * share), *streams.values()))
-        samples = counted.map(plain(load), tf.data.AUTOTUNE, deterministic=True)
+        samples = counted.map(plain(load), _LOADING_THREADS, deterministic=True)
         options = tf.data.Options()
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
-        options.autotune.ram_budget = 2**28  # by default its buffers may grow to half the machine's memory
+        # The autotuner's thread can miss its cancellation, and closing the iterator then waits for up to a minute.
+        options.autotune.enabled = False
         return (
             samples.batch(batch_size // workers, drop_remainder=True)
             .map(plain(as_floats))
