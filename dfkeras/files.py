@@ -1,6 +1,7 @@
 """Writing files so that a crash leaves the old version or the new one, never half of either."""
 
 import contextlib
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from dfkeras.errors import DFKerasError
 
 PathLike = str | os.PathLike[str]
 PARTIAL_PREFIX = ".partial-"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
@@ -42,28 +44,55 @@ def remove(path: Path) -> None:
 
 
 @contextlib.contextmanager
+def naming_full_disk(path: Path) -> Iterator[None]:
+    """A write to an open file fails without saying which file it was. Say that it was `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and not error.filename:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+
+
+@contextlib.contextmanager
 def publishing(path: Path, *, durable: bool = True) -> Iterator[Path]:
-    """Yield a hidden name for a new file or folder, which becomes `path` if the block succeeds."""
+    """Yield a hidden name for a new file or folder, which becomes `path` if the block succeeds.
+
+    If `path` is a folder already, the new files join it and replace those of the same names.
+    """
     path = path.absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
     # The suffix stays, since writers choose their format by it.
     partial = path.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{path.name}")
     try:
-        yield partial
-        if durable:
-            flush_to_disk(partial)
-        if partial.is_dir() and path.is_dir():
-            for file in [each for each in partial.rglob("*") if each.is_file()]:  # what else it holds stays
-                target = path / file.relative_to(partial)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                file.replace(target)
-        else:
-            partial.replace(path)
-        if durable:
-            flush_to_disk(path.parent)
+        with naming_full_disk(path):
+            yield partial
+            if durable:
+                flush_to_disk(partial)
+            _move(partial, path)
+            if durable:
+                flush_to_disk(path.parent)
+    except OSError as error:
+        if str(partial) in str(error.filename):  # the user knows only the final name
+            raise OSError(error.errno, error.strerror, str(error.filename).replace(str(partial), str(path))) from error
+        raise
     finally:
         with contextlib.suppress(OSError):
             remove(partial)
+
+
+def files_below(folder: Path) -> list[Path]:
+    """The files at any depth, relative to the folder."""
+    return [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+
+
+def _move(source: Path, target: Path) -> None:
+    if source.is_dir() and target.is_dir():
+        for name in files_below(source):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            (source / name).replace(target / name)
+    else:
+        source.replace(target)
 
 
 def write_text(path: Path, text: str) -> None:
