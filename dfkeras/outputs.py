@@ -56,8 +56,8 @@ class Output:
     def publishing(self, is_result: IsResult | None = None) -> Iterator[Path]:
         """Yield a hidden name to write the file or folder under. It gets its final name if the block succeeds.
 
-        In a folder that exists, files of the same names are replaced and nothing is deleted. With `is_result`,
-        see `refuse_leftovers`.
+        In a folder that exists, files of the same names are replaced and nothing is deleted. It is refused if
+        other files for which `is_result` holds would be left there.
         """
         # A link to a file is replaced. A link to a folder is followed, since that may be on another disk.
         final = self.path if self.path.is_file() else self._real_path
@@ -68,12 +68,10 @@ class Output:
             elif final.is_dir():
                 raise DFKerasError(f"{self.path} is a folder. Choose another name for the file.")
 
-    def refuse_leftovers(self, names: Iterable[Path], is_result: IsResult) -> None:
-        """Refuse a folder in which earlier results would be left among the new files, which have these names."""
-        replaced = {self.path / name for name in names}
-        leftovers = [path for path in self._contents() if path not in replaced and path.is_file() and is_result(path)]
+    def refuse_leftovers(self, leftovers: list[Path]) -> None:
+        """Refuse to leave these earlier results among the new ones. They may be the only copy, so they are kept."""
         if leftovers:
-            shown = abridge([str(path.relative_to(self.path)) for path in leftovers], 3)
+            shown = abridge([str(path.relative_to(self.path)) for path in sorted(leftovers)], 3)
             raise DFKerasError(
                 f"{self.path} holds earlier results that would be left mixed with the new ones: {shown}. "
                 "Delete them, or choose another folder."
@@ -89,7 +87,8 @@ class Output:
         for folder in {name.parent for name in names}:
             _refuse_part_of_run(self.path / folder)
         if is_result:
-            self.refuse_leftovers(names, is_result)
+            staying = set(self._contents()) - {self.path / name for name in names}
+            self.refuse_leftovers([path for path in staying if path.is_file() and is_result(path)])
 
     def _contents(self) -> list[Path]:
         """What the folder holds, down to the folders of single people, which is as deep as anything is read."""

@@ -106,6 +106,23 @@ def test_pack_and_unpack_change_no_byte(tmp_path):
     assert "already exists" in cli("faces", "unpack", tmp_path / "set.pak", tmp_path / "again").stderr
 
 
+@pytest.mark.parametrize("with_mask", [False, True])
+def test_unpacking_keeps_what_only_the_index_holds(tmp_path, with_mask):
+    drawn = drawn_faceset("slate", 64)[0]
+    bare = Face.from_image(drawn.image, {"landmarks": drawn.landmarks.tolist()}, "a.jpg")
+    triangle = np.float32([[5, 5], [50, 9], [20, 40]])
+    mask = np.tri(16, dtype="float32")[..., None] if with_mask else None
+    index = {"seg_ie_polys": {"polys": [{"type": 1, "pts": triangle}]}, "xseg_mask": mask, "face_type": "head"}
+    write_pak(tmp_path / "set.pak", [Face(bare.data, "a.jpg", fallback=index)])
+    write_faceset(open_faceset(tmp_path / "set.pak"), tmp_path / "loose")
+    (face,) = open_faceset(tmp_path / "loose")
+    assert face.face_type == "head"
+    close(face.polygons[0][1], triangle, 0)
+    close(face.image, bare.image, 0)
+    if with_mask:
+        close(face.xseg_mask, mask[..., 0], 0)
+
+
 def test_what_we_write_names_only_what_deepfacelab_can_import():
     payload = read_metadata(io.BytesIO(drawn_faceset("slate", 64)[0].data))
     names = {argument for opcode, argument, _ in pickletools.genops(payload) if opcode.name == "GLOBAL"}

@@ -1,16 +1,23 @@
 """Collections of aligned faces, read as they are needed."""
 
 import contextlib
+import functools
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from dfkeras.errors import DFKerasError
-from dfkeras.faces.embedding import read_metadata
+from dfkeras.faces.embedding import read_metadata, with_metadata
 from dfkeras.faces.face import Face
 from dfkeras.faces.packs import Entry, read_pak, read_zip
-from dfkeras.files import PathLike, publishing, refuse_existing
-from dfkeras.media.images import list_pictures, report_skipped
+from dfkeras.faces.pickles import dumps
+from dfkeras.files import PathLike
+from dfkeras.media.held_open import OpenFolder
+from dfkeras.media.images import is_image_name, list_pictures, report_skipped
+from dfkeras.outputs import PACK_NAMES, Output
+
+log = logging.getLogger(__name__)
 
 _PACK_READERS = {".pak": read_pak, ".zip": read_zip}
 
@@ -61,9 +68,38 @@ def open_faceset(path: PathLike) -> Faceset:
     path = Path(path).expanduser()
     if not path.exists():
         raise DFKerasError(f"{path} does not exist.")
-    path = next((path / name for name in ("faceset.pak", "faceset.zip") if (path / name).is_file()), path)
-    if path.is_dir():
-        return Faceset(_read_folder(path), str(path))
+    if not path.is_dir():
+        return _open_pack(path)
+    for name in PACK_NAMES:
+        if (path / name).is_file():
+            return _open_folder_with_pack(path, path / name)
+    return Faceset(_read_folder(path), str(path))
+
+
+def _open_folder_with_pack(folder: Path, pack: Path) -> Faceset:
+    """Loose faces come before the pack beside them, since they are what people edit."""
+    try:
+        loose = Faceset(_read_folder(folder), str(folder))
+    except DFKerasError:  # there are none
+        return _open_pack(pack)
+    try:
+        packed = _open_pack(pack)
+    except DFKerasError:  # a damaged pack is no reason to refuse sound faces
+        return loose
+    packed_paths = {entry.path for entry in packed.entries}
+    in_both = packed_paths.intersection(entry.path for entry in loose.entries)
+    if not in_both and loose.entries[0].person is not None:  # the folders beside the pack are something else
+        return packed
+    if 2 * len(in_both) < len(packed_paths):
+        raise DFKerasError(
+            f"{folder} holds {len(loose)} loose faces, and {len(packed_paths - in_both)} others in {pack.name}. "
+            f"Name {pack} to use the pack, or move it away to use the loose faces."
+        )
+    log.info("Using the %d loose faces in %s, not the %d in its %s", len(loose), folder, len(packed), pack.name)
+    return loose
+
+
+def _open_pack(path: Path) -> Faceset:
     if path.suffix.lower() not in _PACK_READERS:
         raise NotAFaceset(f"{path} is not a faceset. Make one with `dfkeras extract`.")
     try:
@@ -77,8 +113,10 @@ def open_faceset(path: PathLike) -> Faceset:
 
 def _read_folder(folder: Path) -> list[Entry]:
     entries, problems = [], []
+    opened = OpenFolder(folder)
     for path in list_pictures(folder):
-        entry = Entry(path.name, None if path.parent == folder else path.parent.name, path.read_bytes)
+        person = None if path.parent == folder else path.parent.name
+        entry = Entry(path.name, person, functools.partial(opened.read_bytes, path.relative_to(folder)))
         try:
             with path.open("rb") as file:
                 if not read_metadata(file):
@@ -95,13 +133,18 @@ def _read_folder(folder: Path) -> list[Entry]:
     return entries
 
 
-def write_faceset(faces: Iterable[Face], output: Path, overwrite: bool = False) -> int:
+def write_faceset(faces: Iterable[Face], output: PathLike, overwrite: bool = False) -> int:
     """Write a folder of faces, with a folder for each person, and return how many."""
-    refuse_existing(output, overwrite)
+    inputs = [faces.origin] if isinstance(faces, Faceset) else []
+    return write_faces(faces, Output(output, inputs, overwrite))
+
+
+def write_faces(faces: Iterable[Face], output: Output) -> int:
+    """`write_faceset`, to an output that has been checked already."""
     count = 0
-    with publishing(output) as partial:
+    with output.publishing(_is_face) as partial:
         partial.mkdir()
-        for face in faces:
+        for face in map(_self_contained, faces):
             path = partial / (face.person or "") / face.name
             while path.exists():  # a pack may repeat a name
                 path = path.with_stem(f"{path.stem}+")
@@ -109,3 +152,26 @@ def write_faceset(faces: Iterable[Face], output: Path, overwrite: bool = False) 
             path.write_bytes(face.data)
             count += 1
     return count
+
+
+def _is_face(path: Path) -> bool:
+    if not is_image_name(path.name):
+        return False
+    with path.open("rb") as file:
+        return bool(read_metadata(file))
+
+
+def _self_contained(face: Face) -> Face:
+    """The face with whatever only its pack's index says of it put into its own file. Otherwise no byte changes."""
+    alone = Face(face.data, face.name)
+    if "xseg_mask" not in alone.metadata and (mask := face.xseg_mask) is not None:
+        return face.with_mask(mask)
+    if _labels(alone) == _labels(face):
+        return face
+    if face.data.startswith(b"\xff\xd8"):
+        return Face(with_metadata(face.data, dumps(face.metadata)), face.name, face.person)
+    return Face.from_image(face.image, face.metadata, f"{Path(face.name).stem}.jpg", face.person)
+
+
+def _labels(face: Face) -> tuple[object, ...]:
+    return len(face.polygons), face.face_type, face.eyebrows_expand_mod, face.source_filename

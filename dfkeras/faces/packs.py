@@ -15,6 +15,7 @@ from dfkeras.faces.face import Face
 from dfkeras.faces.geometry import FACE_TYPES, face_type_named
 from dfkeras.faces.pickles import dumps, face_sample_kinds, safe_load
 from dfkeras.files import publishing
+from dfkeras.media.held_open import OpenFile
 from dfkeras.media.images import is_image_name, natural_order, open_header
 
 MAX_PICTURE_BYTES, MAX_INDEX_BYTES = 64 * 2**20, 2**30
@@ -53,11 +54,11 @@ def read_pak(path: Path) -> list[Entry]:
     if len(offsets) <= len(index) or offsets != sorted(offsets) or offsets[-1] > size + start:
         raise DFKerasError("cut short, or its table of contents is damaged")
 
+    pack = OpenFile(path)
+
     def read(begin: int, end: int) -> bytes:
         _check_size("the picture", end - begin, MAX_PICTURE_BYTES)
-        with path.open("rb") as file:
-            file.seek(begin)
-            return file.read(max(0, end - begin))
+        return pack.read(begin, max(0, end - begin))
 
     spans = zip(index, offsets, offsets[1:], strict=False)
     return [_entry(item, functools.partial(read, begin, min(end, size))) for item, begin, end in spans]

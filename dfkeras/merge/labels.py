@@ -21,6 +21,13 @@ TAGS = {
 }
 SIGNABLE = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".mp4", ".mov"}
 _XMP_BOX = uuid.UUID("be7acfcb-97a9-42e8-9c71-999491e3afac")
+_LABEL_WITHIN_BYTES = 2**17
+
+
+def is_labelled(picture: Path) -> bool:
+    """Whether a picture file has the label, which each format keeps near its start."""
+    with picture.open("rb") as file:
+        return SOURCE_TYPE.encode() in file.read(_LABEL_WITHIN_BYTES)
 
 
 def append_xmp_box(movie: Path) -> None:
@@ -63,6 +70,6 @@ class Signer:
                 builder.sign(self._signer, path.suffix.lower()[1:], source, target)
             signed.replace(path)
         except self._c2pa.C2paError as error:
-            raise DFKerasError(f"Signing failed: {error}") from error
+            raise DFKerasError(f"Cannot sign {path}: {error}") from error
         finally:
             signed.unlink(missing_ok=True)

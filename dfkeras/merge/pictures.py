@@ -1,5 +1,6 @@
 """Writing labelled still pictures."""
 
+import io
 import zlib
 from pathlib import Path
 
@@ -18,12 +19,14 @@ def write_picture(path: Path, image: np.ndarray, profile: bytes | None = None) -
     """Write uint8 or uint16 pixels with the label and, if given, an ICC profile. A matte has no channel axis."""
     suffix = path.suffix.lower()
     if suffix == ".exr":
-        _write_exr(path, image)
+        path.write_bytes(_encode_exr(image))
     elif suffix in (".tif", ".tiff"):
+        encoded = io.BytesIO()  # written by Python, whose errors say when the disk is full
         import_extra("tifffile", "finishing").imwrite(
-            path, image, photometric="rgb" if image.ndim == 3 else "minisblack", compression="zlib", metadata=None,
+            encoded, image, photometric="rgb" if image.ndim == 3 else "minisblack", compression="zlib", metadata=None,
             iccprofile=profile, extratags=[(700, "B", len(XMP), XMP, True)],
         )  # fmt: skip
+        path.write_bytes(encoded.getvalue())
     elif suffix == ".png":
         chunks = [b"iTXtXML:com.adobe.xmp" + bytes(5) + XMP] + (
             [b"iCCPICC\0\0" + zlib.compress(profile)] if profile else []
@@ -46,7 +49,7 @@ def _write_with(path: Path, encoded: bytes, position: int, extra: bytes) -> None
     path.write_bytes(encoded[:position] + extra + encoded[position:])
 
 
-def _write_exr(path: Path, image: np.ndarray) -> None:
+def _encode_exr(image: np.ndarray) -> bytes:
     """32-bit floats, in linear light and with premultiplied alpha, as EXR readers expect."""
     exr, values = import_extra("OpenEXR", "finishing"), to_float(image)
     if image.ndim == 3:
@@ -55,5 +58,7 @@ def _write_exr(path: Path, image: np.ndarray) -> None:
             values[..., 3:] if image.shape[2] == 4 else 1
         )
     header = {"compression": exr.ZIP_COMPRESSION, "type": exr.scanlineimage, "DigitalSourceType": SOURCE_TYPE}
+    encoded = io.BytesIO()
     with exr.File(header, {"Y" if image.ndim == 2 else "RGBA"[: image.shape[2]]: values}) as file:
-        file.write(str(path))
+        file.write(encoded)
+    return encoded.getvalue()

@@ -1,5 +1,6 @@
 """Writing what a run's model makes of some input."""
 
+import io
 import json
 import logging
 from pathlib import Path
@@ -9,27 +10,30 @@ import numpy as np
 
 from dfkeras.config.checking import check
 from dfkeras.errors import DFKerasError
-from dfkeras.files import PathLike, publishing, refuse_existing, refuse_same
+from dfkeras.files import PathLike
 from dfkeras.media import to_uint8, write_image
+from dfkeras.media.images import open_header
+from dfkeras.merge.labels import is_labelled
 from dfkeras.merge.pictures import write_picture
+from dfkeras.outputs import Output
 from dfkeras.progress import with_progress
 from dfkeras.runs.entry import load
 
 log = logging.getLogger(__name__)
 
 
-def predict(run: PathLike, source: PathLike | None, output: PathLike, overwrite: bool = False, **options: Any) -> None:
+def predict(run: Any, source: PathLike | None, output: PathLike, overwrite: bool = False, **options: Any) -> None:
     """Segment, translate, sample: whatever the run's family does. The options are the family's own.
 
     `output` is a folder or, for a single result, a file with that result's suffix.
     """
-    given, output = None if source is None else Path(source).expanduser(), Path(output).expanduser()
-    if given:
-        refuse_same(given, output)
-    refuse_existing(output, overwrite)
-    model, count = load(run), 0
-    results = model.predictions(given, check(model.Settings.predict_options, options))
-    with publishing(output) as partial:
+    given = None if source is None else Path(source).expanduser()
+    model = load(run)
+    chosen = check(model.Settings.predict_options, options)
+    target = Output(output, [run, given, *(getattr(chosen, key) for key in chosen.path_keys())], overwrite)
+    output, count = target.path, 0
+    results = model.predictions(given, chosen)
+    with target.publishing(_is_result) as partial:
         for name, result in with_progress(results, "Predicting"):
             count += 1
             path = partial if output.suffix.lower() == name.suffix else partial / name
@@ -44,11 +48,23 @@ def predict(run: PathLike, source: PathLike | None, output: PathLike, overwrite:
     log.info("Wrote %d files to %s", count, output)
 
 
+def _is_result(path: Path) -> bool:
+    """A labelled picture, or a mask, which is a grey PNG."""
+    if path.suffix != ".png":
+        return False
+    try:
+        return is_labelled(path) or open_header(path.read_bytes()).mode == "L"
+    except DFKerasError:  # not a picture
+        return False
+
+
 def _write(path: Path, suffix: str, result: Any) -> None:
     if suffix == ".json":
         path.write_text(json.dumps(result, ensure_ascii=False, indent=1), encoding="utf-8")
     elif suffix == ".npy":
-        np.save(path, result)
+        encoded = io.BytesIO()  # written by Python, whose errors say when the disk is full
+        np.save(encoded, result)
+        path.write_bytes(encoded.getbuffer())
     elif result.ndim == 2:  # a mask shows nobody
         write_image(path, result)
     else:
