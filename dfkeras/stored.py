@@ -11,6 +11,7 @@ from dfkeras.errors import DFKerasError, abridge
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 MAX_UNPACKED_BYTES = 8 * 2**30
+_HEADER_WITHIN_LINES = 50
 
 
 def read_array(path: Path, key: str = "images", or_only: bool = True) -> np.ndarray:
@@ -33,22 +34,35 @@ def read_array(path: Path, key: str = "images", or_only: bool = True) -> np.ndar
 
 
 def read_table(path: Path, *columns: str) -> list[tuple[str, ...]]:
-    """These columns of a UTF-8 CSV file, found by the names in its first line. Semicolons and tabs do too."""
+    """These columns of a UTF-8 CSV file, from below the line that names them. Semicolons and tabs do too."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            delimiter = max(",;\t", key=file.readline().count)
-            file.seek(0)
-            header, *rows = [
-                [cell.strip() for cell in row] for row in csv.reader(file, delimiter=delimiter) if "".join(row).strip()
-            ] or [[]]
+            lines = file.readlines()
+        start, delimiter = _find_header(path, lines, columns)
+        header, *rows = [row for row in _rows(lines[start:], delimiter) if any(row)]
     except (UnicodeDecodeError, csv.Error) as error:
         raise DFKerasError(f"{path} should be saved as CSV in UTF-8: {error}") from error
+    if not rows:
+        raise DFKerasError(f"{path} has no rows below the columns {', '.join(columns)}.")
     names = [name.lower() for name in header]
-    if not rows or not set(columns) <= set(names):
-        raise DFKerasError(
-            f"{path} needs a first line with the columns {', '.join(columns)}, then rows. It has {header}."
-        )
     for row in rows:
         if len(row) != len(names):
-            raise DFKerasError(f"{path}: the row {row} should have {len(names)} cells. Quote text that has commas.")
+            raise DFKerasError(
+                f"{path}: the row {row} should have {len(names)} cells. Quote text or numbers that have commas."
+            )
     return [tuple(row[names.index(column)] for column in columns) for row in rows]
+
+
+def _rows(lines: list[str], delimiter: str) -> list[list[str]]:
+    return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
+
+
+def _find_header(path: Path, lines: list[str], columns: tuple[str, ...]) -> tuple[int, str]:
+    """The number of the line that names the columns, which may follow a title, and its delimiter."""
+    for number, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
+        for delimiter in ",;\t":
+            (names,) = _rows([line.lower()], delimiter)
+            if set(columns) <= set(names):
+                return number, delimiter
+    first_line = lines[0].strip() if lines else ""
+    raise DFKerasError(f"{path} needs a line with the columns {', '.join(columns)}. It begins {first_line[:200]!r}.")

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from dfkeras import DFKerasError
 from dfkeras.data import PairSamples, SegmentationSamples, face_pairs
+from dfkeras.data.augmenting import Augmenter
 from dfkeras.data.cache import DecodeCache
 from dfkeras.data.pairs import finish_warps
 from dfkeras.data.samples import shuffled, split
@@ -14,6 +15,7 @@ from dfkeras.data.warps import Warp
 from dfkeras.faces import write_faceset
 from dfkeras.faces.drawn import drawn_faceset
 from dfkeras.media import write_image
+from dfkeras.media.images import encode_image
 from dfkeras.settings.data import PairDataSettings, SegmentationDataSettings
 from dfkeras.settings.segmentation import XSegSettings
 from dfkeras.settings.swap import SampleSettings
@@ -132,3 +134,38 @@ def test_warps_on_the_device_equal_those_on_the_processor(random_warp):
 def test_loading_runs_without_the_autotuner():
     """Its thread can hold up the closing of an iterator for a minute."""
     assert face_pairs("drawn:copper", "drawn:slate", resolution=16).options().autotune.enabled is False
+
+
+@pytest.mark.parametrize(
+    ("face", "speck", "kind", "speck_is_face"),
+    [
+        (1, 2, np.uint8, True),
+        (3, 18, np.uint8, True),
+        (1, 2, np.uint16, True),
+        (1, 255, np.uint8, False),
+        (255, 1, np.uint8, False),
+        (65535, 300, np.uint16, False),
+    ],
+)
+def test_label_maps_are_read_as_labels(tmp_path, face, speck, kind, speck_is_face):
+    labels = np.zeros((64, 64), kind)
+    labels[:32], labels[60, 60] = face, speck
+    write_image(tmp_path / "pictures/a.png", np.zeros((64, 64, 3), np.uint8))
+    (tmp_path / "masks").mkdir()
+    (tmp_path / "masks/a.png").write_bytes(encode_image(labels, ".png"))
+    data = SegmentationDataSettings(images=tmp_path / "pictures", masks=tmp_path / "masks")
+    _, mask = SegmentationSamples(data, XSegSettings(resolution=64)).cache[0]
+    assert (mask == 255).sum() == 32 * 64 + speck_is_face
+
+
+@pytest.mark.parametrize(
+    "name", ["FDA", "HistogramMatching", "PixelDistributionAdaptation", "Normalize", "ToFloat", "FromFloat"]
+)
+def test_transforms_that_cannot_work_are_refused_at_once(name):
+    with pytest.raises(ValueError, match=f"{name} (cannot|gives)"):
+        PairDataSettings(**DRAWN, augment=[{name: {"p": 0.001}}])
+
+
+def test_a_colour_transform_is_refused_at_the_first_grey_picture():
+    with pytest.raises(DFKerasError, match="ISONoise cannot"):
+        Augmenter([{"ISONoise": {"p": 0.001}}])(np.zeros((8, 8, 1), np.uint8), np.random.default_rng(0))

@@ -10,11 +10,12 @@ from dfkeras import DFKerasError
 from dfkeras.config import parse_config
 from dfkeras.data import DomainSamples, pictures, unpaired
 from dfkeras.data.posed import PosedFaces
+from dfkeras.data.triples import tokens_of
 from dfkeras.faces.drawn import drawn_faceset, look_of
 from dfkeras.media import write_image
 from dfkeras.media.images import encode_image
 from dfkeras.settings.data import CropSettings, FaceDataSettings, UnpairedDataSettings
-from dfkeras.settings.experimental import LandmarksSettings
+from dfkeras.settings.experimental import LandmarksSettings, RetrievalSettings
 from dfkeras.stored import read_array, read_table
 
 SHADES = np.arange(40, dtype=np.uint8)[:, None, None] * np.ones((8, 8), np.uint8)
@@ -111,6 +112,8 @@ def test_tables_as_spreadsheets_save_them(tmp_path):
     assert parse_config(config, tmp_path).stages[0].model.vocabulary == "bitte röter"
     path.write_bytes(b"source;text\na;b, c")
     assert read_table(path, "source", "text") == [("a", "b, c")]
+    path.write_bytes(b"sep=;\r\nShot 4, take 2\r\n\r\nSource;Text\r\na;b")
+    assert read_table(path, "source", "text") == [("a", "b")]
     for data, words in (
         (b"source,caption\na,b", "the columns source, text"),
         (b"source,text\n\xf6,b", "UTF-8"),
@@ -130,3 +133,50 @@ def test_poses_come_from_the_landmarks_or_a_table(tmp_path):
     )
     data = FaceDataSettings(faces=str(tmp_path / "faces"), poses=str(tmp_path / "poses.csv"))
     close(PosedFaces(data, LandmarksSettings(), 0).poses, [(at, -3) for at in range(12)], 0)
+
+
+def poses_of(tmp_path, places, rows):
+    for place in places:
+        dfkeras.faces.write_faceset(drawn_faceset("slate", 64)[:1], tmp_path / place, overwrite=True)
+    (tmp_path / "poses.csv").write_text("file;yaw;pitch\n" + rows.replace("N", "00001_0.jpg"), encoding="utf-8")
+    data = FaceDataSettings(faces=[tmp_path / place for place in places], poses=tmp_path / "poses.csv")
+    return PosedFaces(data, LandmarksSettings(), 0).poses.tolist()
+
+
+@pytest.mark.parametrize(
+    ("places", "anna", "ben"),
+    [
+        (["anna", "ben"], "anna/N", "ben/N"),
+        (["anna", "ben"], "D:\\set\\anna\\N", "./Ben/N"),
+        (["anna/aligned", "ben/aligned"], "anna/aligned/N", "ben/aligned/N"),
+        (["anna/aligned", "ben/aligned"], "anna/N", "ben/N"),
+    ],
+)
+def test_folders_tell_poses_of_the_same_name_apart(tmp_path, places, anna, ben):
+    assert poses_of(tmp_path, places, f"{ben};-7,25;0\n{anna};12,5;3\n") == [[12.5, 3], [-7.25, 0]]
+    with pytest.raises(DFKerasError, match="no row"):
+        poses_of(tmp_path, places, f"{anna};1;2\n")
+    with pytest.raises(DFKerasError, match="one row"):
+        poses_of(tmp_path, places, "x/N;1;2\ny/N;3;4\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("बाईं ओर देखो।", ["बाईं", "ओर", "देखो"]),
+        ("左を向くOK", ["左", "を", "向", "く", "ok"]),
+        ("Ro\u0308ter, cafe\u0301!", ["röter", "café"]),
+    ],
+)
+def test_captions_are_split_into_their_words(tmp_path, text, words):
+    (tmp_path / "table.csv").write_text(f'source,text,target\na,"{text}",b\n', encoding="utf-8")
+    config = {"model": {"type": "retrieval"}, "data": {"triples": "table.csv"}, "output": "run"}
+    settings = parse_config(config, tmp_path).stages[0].model
+    vocabulary = settings.vocabulary.split()
+    assert [vocabulary[number - 2] for number in tokens_of(text, settings) if number] == words
+
+
+def test_a_first_version_vocabulary_reads_text_as_it_was_trained():
+    settings = RetrievalSettings(vocabulary="café ro ter ख द 左を向く", max_words=3)
+    texts = {"देखो": [0, 6, 5], "左を向く": [0, 0, 7], "ro\u0308ter": [0, 3, 4], "cafe\u0301": [0, 0, 2]}
+    assert {text: tokens_of(text, settings).tolist() for text in texts} == texts

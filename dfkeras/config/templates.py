@@ -2,7 +2,8 @@
 
 import json
 from pathlib import Path
-from typing import Any, get_origin
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 from dfkeras.config.families import FAMILIES
 from dfkeras.config.reading import dump_yaml
@@ -15,6 +16,9 @@ from dfkeras.settings.training import InitFromSettings, OptimizerSettings, Train
 
 _FIRST, _SECOND = "drawn:copper", "drawn:slate"
 _DRAWN = dict.fromkeys(("src", "a", "images", "faces", "features"), _FIRST) | {"dst": _SECOND, "b": _SECOND}
+# Where the default is DeepFaceLab's but a new project does better with the value in the example config.
+_RECOMMENDED: dict[str, dict[str, Any]] = {"saehd": {"face_type": "wf"}}
+_BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below", "multiple_of": "a multiple of"}
 _COMMON: dict[str, type[Settings]] = {
     "train": TrainSettings,
     "optimizer": OptimizerSettings,
@@ -48,8 +52,8 @@ def drawn_data(family: str) -> dict[str, Any]:
 
 def commented_config(family: str) -> str:
     """Every key with its default and meaning. It runs as it stands, on drawn faces."""
-    data = drawn_data(family)
-    (stage,) = parse_config({"model": {"type": family}, "data": data, "output": "."}).stages
+    given = {"model": {"type": family} | _RECOMMENDED.get(family, {}), "data": drawn_data(family)}
+    (stage,) = parse_config(given | {"output": "."}).stages
     lines = [f"# {FAMILIES[family].__doc__}", f"output: runs/{family}"]
     for name in SECTIONS:
         lines += ["", f"{name}:", *([f"  type: {family}"] if name == "model" else [])]
@@ -57,8 +61,8 @@ def commented_config(family: str) -> str:
         for key, value in settings.model_dump(mode="json").items():
             fixed = " Fixed for a run." if name == "model" and key in stage.model.fixed else ""
             # Defaults stay commented out, so that a preset can still change them.
-            entry = f"{'' if name == 'data' and key in data else '# '}{key}: {_inline(value)}"
-            lines.append(f"  {entry:<34} # {_description(type(settings), key)}{fixed}")
+            entry = f"{'' if key in given.get(name, {}) else '# '}{key}: {_inline(value)}"
+            lines.append(f"  {entry:<34} # {_explanation(type(settings), key)}{fixed}")
     if options := _options(stage.model.predict_options):
         lines += ["", "# Options of `dfkeras predict`:", *(f"#   {line}" for line in options)]
     return "\n".join(lines) + "\n"
@@ -122,12 +126,12 @@ def reference() -> str:
         for kind, key in entries:
             default = _default(kind, key)
             shown = f"`{default}`" if 0 < len(default) < 30 else "" if default else "required"
-            lines.append(f"| `{key}` | {shown} | {_description(kind, key)} |")
+            lines.append(f"| `{key}` | {shown} | {_explanation(kind, key)} |")
     return "\n".join(lines) + "\n"
 
 
 def _options(kind: type[Settings]) -> list[str]:
-    return [f"{f'{key}={_default(kind, key)}':<28} # {_description(kind, key)}" for key in kind.model_fields]
+    return [f"{f'{key}={_default(kind, key)}':<28} # {_explanation(kind, key)}" for key in kind.model_fields]
 
 
 def _default(kind: type[Settings], key: str) -> str:
@@ -149,3 +153,30 @@ def _describer(kind: type[Settings], key: str) -> type[Settings]:
 
 def _description(kind: type[Settings], key: str) -> str:
     return str(_describer(kind, key).model_fields[key].description)
+
+
+def _explanation(kind: type[Settings], key: str) -> str:
+    """What a key means, and the values that it takes."""
+    field, sentences = kind.model_fields[key], [_description(kind, key)]
+    if choices := _choices(field.annotation):
+        sentences.append(f"Choices: {', '.join(map(_inline, choices))}.")
+    bounds = [
+        f"{words} {getattr(constraint, name)}"
+        for name, words in _BOUNDS.items()
+        for constraint in field.metadata
+        if hasattr(constraint, name)
+    ]
+    if bounds:
+        sentences.append(f"Range: {', '.join(bounds)}.")
+    return " ".join(sentences)
+
+
+def _choices(annotation: Any) -> list[Any]:
+    """All the values of a type that has only a few, and otherwise none."""
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    if get_origin(annotation) in (Union, UnionType):
+        options = [_choices(option) for option in get_args(annotation) if option is not type(None)]
+        if all(options):
+            return [choice for choices in options for choice in choices]
+    return []

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from dfkeras.settings.data import Augmentation, make_transforms
+from dfkeras.settings.data import Augmentation, make_transforms, try_transforms
 
 
 class Augmenter:
@@ -13,10 +13,14 @@ class Augmenter:
     def __init__(self, entries: list[Augmentation]) -> None:
         self.entries = entries
         self._own = threading.local()  # a pipeline holds its generator, so threads cannot share one
+        self._is_tried = False
 
     def __call__(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if not self.entries:
             return image
+        if not self._is_tried:  # only now are the size and channels known
+            try_transforms(self.entries, image.shape)
+            self._is_tried = True
         if not hasattr(self._own, "pipeline"):
             import albumentations
 

@@ -16,6 +16,8 @@ from dfkeras.errors import DFKerasError
 from dfkeras.media import resize
 from dfkeras.settings.data import CropSettings
 
+_SHARD_CHECK_EVERY = 1000
+
 
 class Domain:
     """One set of pictures. `test`, if given, is held out instead of a share of `source`."""
@@ -46,6 +48,8 @@ class Domain:
         return square(image if zoomed or self.data.patches else with_shorter_side(image, self.side), self.side, where)
 
     def draw(self, index: int, rng: np.random.Generator, record: np.ndarray | None = None) -> np.ndarray:
+        if self.records and index % _SHARD_CHECK_EVERY == 0:
+            self.records.report_missing()
         if record is None:
             (image,) = self.cache.first_readable(self.trained, shuffled(len(self.trained), index, *self.keys))
         else:

@@ -1,6 +1,8 @@
 """Pictures in sharded TFRecord files, which are streamed rather than looked up."""
 
+import glob
 import itertools
+import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,11 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from dfkeras.errors import DFKerasError
+from dfkeras.errors import DFKerasError, abridge
 from dfkeras.media.images import decode_image, natural_order
 from dfkeras.ops import keyed_uniform
+
+log = logging.getLogger(__name__)
 
 _MOST_HELD_OUT, _SHUFFLE_BYTES, _OPEN_SHARDS = 512, 2**28, 8
 _FRAMING_BYTES = 16  # a length and two checksums
@@ -37,6 +41,14 @@ class Records:
         self.buffer = int(np.clip(_SHUFFLE_BYTES * total // sum(path.stat().st_size for path in shards), 1, 10_000))
         records = tf.data.TFRecordDataset(self.files).as_numpy_iterator()
         self.first: list[bytes] = list(itertools.islice(records, self.held + 4))
+        self._has_reported_missing = False
+
+    def report_missing(self) -> None:
+        """Warn, once, of shards that have gone, which the stream passes over in silence."""
+        missing = [file for file in self.files.tolist() if not Path(file).exists()]
+        if missing and not self._has_reported_missing:
+            self._has_reported_missing = True
+            log.warning("Skipped shards that are gone: %s", abridge(missing, 3))
 
     def stream(self, start: int, worker: int, workers: int, seed: int) -> tf.data.Dataset:
         """A worker's records as byte arrays, from its `start`th on. Given enough shards, each reads its own."""
@@ -45,6 +57,7 @@ class Records:
         mine = usable[worker::workers] if sharers == 1 else usable
         passes, rest = divmod(start * sharers, int(self.counts[mine].sum()))
         plain = tf.autograph.experimental.do_not_convert
+        patterns = np.array([glob.escape(file) for file in self.files[mine]])  # each matches its shard while it exists
 
         def shuffled(items: tuple[Any, ...], *keys: Any) -> tf.data.Dataset:
             """`Dataset.shuffle` takes no seed that changes from pass to pass."""
@@ -52,8 +65,10 @@ class Records:
             return tf.data.Dataset.from_tensor_slices(tuple(tf.gather(each, order) for each in items))
 
         def one_pass(number: tf.Tensor) -> tf.data.Dataset:
-            read = plain(lambda file, skip: tf.data.TFRecordDataset(file).skip(skip))
-            shards = shuffled((self.files[mine], self.skips[mine]), number)
+            read = plain(lambda pattern, skip: tf.data.TFRecordDataset(tf.io.matching_files(pattern)).skip(skip))
+            any_left = tf.size(tf.io.matching_files(patterns)) > 0
+            with tf.control_dependencies([tf.Assert(any_left, [f"{self.files[0]} and all other shards are gone."])]):
+                shards = shuffled((patterns, self.skips[mine]), tf.identity(number))
             records = shards.interleave(read, _OPEN_SHARDS, num_parallel_calls=_OPEN_SHARDS, deterministic=True)
             blocks = records.batch(self.buffer).enumerate()
             return blocks.flat_map(plain(lambda at, block: shuffled((block,), number, at)))

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from dfkeras.data.cache import UnreadablePicture
 from dfkeras.errors import DFKerasError
 from dfkeras.media import to_float
 
@@ -18,6 +19,7 @@ Sample = dict[str, np.ndarray]
 """Named arrays. A uint8 array is a picture, and reaches the model as float32 in [0, 1]."""
 
 _LOADING_THREADS = min(os.cpu_count() or 1, 16)  # more would only queue for Python's lock
+_MOST_SUBSTITUTES = 1000
 
 
 class _Loading:
@@ -50,6 +52,16 @@ class Samples:
         """Called from several threads, and must always give the same sample for an index."""
         raise NotImplementedError
 
+    def _readable(self, index: int, **items: np.ndarray) -> Sample:
+        """The training sample or, if one of its pictures is damaged or gone, another whole sample."""
+        for attempt in range(_MOST_SUBSTITUTES):
+            substitute = int(np.random.default_rng([index, attempt]).integers(2**31)) if attempt else index
+            try:
+                return self.training(substitute, **items)
+            except UnreadablePicture as error:
+                failure = str(error)
+        raise DFKerasError(f"Too few pictures can be read to train on. The last failure was {failure}")
+
     def streams(self, start: int, worker: int, workers: int) -> dict[str, tf.data.Dataset]:
         """Sources that can only be read in order. `training` gets one item of each, as a keyword."""
         return {}
@@ -59,19 +71,19 @@ class Samples:
         return []
 
     def preview(self) -> list[Sample]:
-        samples = self.held_out() or [self.training(index) for index in range(4)]
+        samples = self.held_out() or [self._readable(index) for index in range(4)]
         return [samples[at] for at in spread(np.arange(len(samples)), min(4, len(samples)))]
 
     def dataset(self, batch_size: int, start_step: int = 0, worker: int = 0, workers: int = 1) -> tf.data.Dataset:
         """Endless batches from `start_step` on; or one worker's share of each."""
-        example, share = self.training(0), batch_size // workers
+        example, share = self._readable(0), batch_size // workers
 
         streams = self.streams(start_step * share, worker, workers)
 
         def make(index: np.int64, *items: np.ndarray) -> list[np.ndarray]:
             with _loading:
                 sample = (
-                    example if _loading.closed else self.training(int(index), **dict(zip(streams, items, strict=True)))
+                    example if _loading.closed else self._readable(int(index), **dict(zip(streams, items, strict=True)))
                 )
             return [sample[name] for name in example]
 

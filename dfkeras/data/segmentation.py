@@ -4,17 +4,19 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from dfkeras.data.augmenting import Augmenter
 from dfkeras.data.cache import DecodeCache, Layers
 from dfkeras.data.degrading import blend_background, degrade
+from dfkeras.data.facesets import training_faces
+from dfkeras.data.masks import decode_mask
 from dfkeras.data.samples import Sample, Samples, shuffled, split, spread
 from dfkeras.data.warps import Warp
 from dfkeras.errors import DFKerasError
-from dfkeras.faces import Faceset, load_faces
-from dfkeras.media import read_image, resize, to_float, to_uint8
+from dfkeras.faces import Faceset
+from dfkeras.media import resize, to_float, to_uint8
+from dfkeras.media.held_open import OpenFolder
 from dfkeras.media.images import list_pictures, report_skipped
 from dfkeras.settings.data import SegmentationDataSettings
 from dfkeras.settings.segmentation import SegmenterSettings
@@ -35,7 +37,7 @@ class SegmentationSamples(Samples):
         if data.masks:
             self.items = _from_folders(data.images, Path(data.masks), self.size)
         else:
-            facesets = [load_faces(location, settings.face_type, self.size) for location in data.images]
+            facesets = [training_faces(location, settings.face_type, self.size) for location in data.images]
             self.items = _from_faces(facesets, settings, unlabelled)
         self.cache = DecodeCache(lambda index: self.items[index](), data.cache_mb)
         self.trained, self.held = split(len(self.items), data.hold_out)
@@ -87,21 +89,26 @@ def _from_faces(facesets: list[Faceset], settings: SegmenterSettings, unlabelled
 
 
 def _from_folders(folders: list[str], mask_folder: Path, size: int) -> list[Labelled]:
-    def reader(picture: Path, mask_path: Path) -> Labelled:
-        def read() -> Layers:
-            image, grey = read_image(picture), read_image(mask_path).max(axis=2)
-            # Label maps of 0 and 1 are as common as those of 0 and 255.
-            mask = cv2.compare(grey, 0 if grey.max() == 1 else 127, cv2.CMP_GT)
-            return resize(image, size), resize(mask, size)
-
-        return read
-
     if len(folders) > 1 or not Path(folders[0]).is_dir():
         raise DFKerasError("With data.masks, data.images should be one folder of pictures.")
     folder = Path(folders[0])
-    masks = {path.relative_to(mask_folder).with_suffix(""): path for path in list_pictures(mask_folder)}
-    pairs = [(path, masks.get(path.relative_to(folder).with_suffix(""))) for path in list_pictures(folder)]
+    picture_names = [path.relative_to(folder) for path in list_pictures(folder)]
+    mask_names = [path.relative_to(mask_folder) for path in list_pictures(mask_folder)]
+    pictures, masks = OpenFolder(folder), OpenFolder(mask_folder)
+
+    def reader(picture_name: Path, mask_name: Path) -> Labelled:
+        def read() -> Layers:
+            try:
+                mask = decode_mask(masks.read_bytes(mask_name))
+            except DFKerasError as error:
+                raise DFKerasError(f"{mask_folder / mask_name}: {error}") from error
+            return resize(pictures.read_image(picture_name), size), resize(mask, size)
+
+        return read
+
+    masks_by_stem = {name.with_suffix(""): name for name in mask_names}
+    pairs = [(name, masks_by_stem.get(name.with_suffix(""))) for name in picture_names]
     if not any(mask for _, mask in pairs):
         raise DFKerasError(f"No picture in {folder} has a mask of the same name in {mask_folder}.")
-    report_skipped(folder, [f"{path.name} (no mask)" for path, mask in pairs if not mask])
-    return [reader(path, mask) for path, mask in pairs if mask]
+    report_skipped(folder, [f"{picture.name} (no mask)" for picture, mask in pairs if not mask])
+    return [reader(picture, mask) for picture, mask in pairs if mask]

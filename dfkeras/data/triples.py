@@ -1,5 +1,6 @@
 """Samples for retrieval: a `source` picture, the `tokens` of a sentence, and the `target` that they describe."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable
@@ -8,14 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from dfkeras.data.augmenting import Augmenter
-from dfkeras.data.cache import DecodeCache
+from dfkeras.data.cache import DecodeCache, UnreadablePicture
 from dfkeras.data.samples import Sample, Samples, shuffled, split
 from dfkeras.data.sources import fitted
 from dfkeras.errors import DFKerasError, abridge
 from dfkeras.faces.drawn import Look, draw
-from dfkeras.media import read_image, to_uint8
+from dfkeras.media import to_uint8
+from dfkeras.media.held_open import OpenFolder
 from dfkeras.settings.base import DRAWN_PREFIX
-from dfkeras.settings.experimental import DRAWN_CHANGES, RetrievalSettings, TripleDataSettings, words_of
+from dfkeras.settings.experimental import DRAWN_CHANGES, RetrievalSettings, TripleDataSettings
+from dfkeras.settings.vocabulary import word_numbers
 
 Triple = tuple[int, str, int]
 Dataset = tuple[list[Callable[[], np.ndarray]], list[Triple], list[Triple]]
@@ -25,14 +28,7 @@ _TAKES = 6
 
 
 def tokens_of(text: str, settings: RetrievalSettings) -> np.ndarray:
-    """0 pads the start, 1 is an unknown word, and the vocabulary counts from 2."""
-    numbers = [_numbers(settings.vocabulary).get(word, 1) for word in words_of(text)[: settings.max_words]]
-    return np.array([0] * (settings.max_words - len(numbers)) + numbers, "int32")
-
-
-@functools.lru_cache(maxsize=4)
-def _numbers(vocabulary: str) -> dict[str, int]:
-    return {word: number for number, word in enumerate(vocabulary.split(), start=2)}
+    return np.array(word_numbers(text, settings.vocabulary, settings.max_words), "int32")
 
 
 class TripleSamples(Samples):
@@ -54,18 +50,23 @@ class TripleSamples(Samples):
         return sample | {key: self.augment(sample[key], rng) for key in ("source", "target")}
 
     def held_out(self) -> list[Sample]:
-        return [self._sample(*triple) for triple in self.held[:64]]
+        samples = []
+        for triple in self.held[:64]:
+            with contextlib.suppress(UnreadablePicture):  # the cache has reported it
+                samples.append(self._sample(*triple))
+        return samples
 
 
 def _from_table(data: TripleDataSettings) -> Dataset:
     rows, folder = data.read(), Path(data.triples).parent
     names = {name: number for number, name in enumerate(dict.fromkeys(name for row in rows for name in row[::2]))}
-    paths = [folder / name.replace("\\", "/") for name in names]
-    if missing := [str(path) for path in paths if not path.is_file()]:
+    paths = [Path(name.replace("\\", "/")) for name in names]
+    if missing := [str(folder / path) for path in paths if not (folder / path).is_file()]:
         raise DFKerasError(f"{data.triples} names pictures that do not exist: {abridge(missing, 3)}.")
     triples = [(names[source], text, names[target]) for source, text, target in rows]
     trained, held = ([triples[at] for at in part] for part in split(len(rows), data.hold_out, most_stretches=None))
-    return [functools.partial(read_image, path) for path in paths], trained, held
+    opened = OpenFolder(folder)
+    return [functools.partial(opened.read_image, path) for path in paths], trained, held
 
 
 def _drawn(side: int) -> Dataset:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from dfkeras.errors import DFKerasError, suggest
@@ -43,6 +44,20 @@ def make_transforms(entries: list[Augmentation]) -> list[Any]:
     return transforms
 
 
+def try_transforms(entries: list[Augmentation], shape: tuple[int, ...] = (256, 256, 3)) -> None:
+    """Apply each transform once, since one that cannot work might not be drawn until deep into a run."""
+    for transform in make_transforms(entries):
+        name, image = type(transform).__name__, np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+        try:
+            result = transform(image=image, force_apply=True)["image"]
+        except Exception as error:  # each transform fails in its own way
+            raise DFKerasError(f"{name} cannot be applied to a single picture shaped {shape}: {error}") from error
+        if result.dtype != np.uint8:
+            raise DFKerasError(f"{name} gives {result.dtype} pictures. Leave it out: dfkeras scales pictures itself.")
+        if result.shape != shape:
+            raise DFKerasError(f"{name} changes a picture's shape from {shape} to {result.shape}.")
+
+
 class HeldOutSettings(Settings):
     hold_out: float = Field(0.05, ge=0, le=1)
     """The share of the data (of src, for a swap) kept out of training and scored as val_loss."""
@@ -57,7 +72,7 @@ class PictureDataSettings(HeldOutSettings):
     @field_validator("augment", "augment_both", check_fields=False)
     @classmethod
     def _check_transforms(cls, entries: list[Augmentation]) -> list[Augmentation]:
-        make_transforms(entries)
+        try_transforms(entries)
         return entries
 
 
@@ -78,7 +93,7 @@ class SegmentationDataSettings(PictureDataSettings):
     images: Locations
     """Facesets labelled with polygons or masks; or, with `masks`, one folder of pictures."""
     masks: Location | None = None
-    """A folder with a mask of the same name for each picture: light is face, dark is not."""
+    """A folder with a mask of the same name for each picture: light is face or, in a label map, all but 0."""
 
 
 class FaceDataSettings(PictureDataSettings):

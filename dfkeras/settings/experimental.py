@@ -1,8 +1,5 @@
 """The settings of the experimental families that do not swap."""
 
-import collections
-import itertools
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +10,10 @@ from dfkeras.errors import DFKerasError
 from dfkeras.settings.base import DRAWN_PREFIX, Location, ModelSettings, Settings
 from dfkeras.settings.data import FaceDataSettings, HeldOutSettings, PictureDataSettings
 from dfkeras.settings.swap import FaceTypeOption, spectral_recipe
+from dfkeras.settings.vocabulary import make_vocabulary
 from dfkeras.stored import read_array, read_table
 
-_MOST_CLASSES, _VOCABULARY_BYTES = 2000, 50_000  # both are kept in the run's config, whose size is limited
+_MOST_CLASSES = 2000  # they are kept in the run's config, whose size is limited
 
 
 class FaceModelSettings(ModelSettings):
@@ -115,17 +113,6 @@ DRAWN_CHANGES: dict[str, dict[Any, str]] = {
 }
 
 
-def words_of(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
-
-
-def _vocabulary(texts: list[str]) -> str:
-    """The commonest words that fit."""
-    words = [word for word, _ in collections.Counter(word for text in texts for word in words_of(text)).most_common()]
-    ends = itertools.accumulate(len(word.encode()) + 1 for word in words)
-    return " ".join(sorted(word for word, end in zip(words, ends, strict=True) if end <= _VOCABULARY_BYTES))
-
-
 class TripleDataSettings(PictureDataSettings):
     triples: Location
     """A CSV file with the columns source, text and target. Its pictures' paths are relative to it."""
@@ -156,10 +143,10 @@ class RetrievalSettings(ModelSettings):
     """Channels of the first layer, without a pretrained backbone."""
     pretrained_backbone: str | None = None
     """A ResNet-18 to start from: a Hugging Face name such as timm/resnet18.a1_in1k, or a .safetensors file."""
-    vocabulary: str = _vocabulary([text for choices in DRAWN_CHANGES.values() for text in choices.values()])
+    vocabulary: str = make_vocabulary([text for choices in DRAWN_CHANGES.values() for text in choices.values()])
     """The known words, with spaces between. By default, the commonest 50 kB of the captions' words."""
     max_words: int = Field(16, ge=1, le=512)
-    """Words of a sentence that are read."""
+    """Words of a sentence that are read. In Chinese, Japanese and Thai, each character counts as one."""
     word_dims: int = Field(300, ge=1, le=4096)
     """Width of a word's embedding."""
     text_dims: int = Field(1024, ge=1, le=8192)
@@ -178,7 +165,7 @@ class RetrievalSettings(ModelSettings):
     def derived(cls, given: dict[str, Any], data: Any, folder: Path) -> dict[str, Any]:
         if data.triples.startswith(DRAWN_PREFIX) or "vocabulary" in given:
             return {}
-        return {"vocabulary": _vocabulary([text for _, text, _ in data.read()])}
+        return {"vocabulary": make_vocabulary([text for _, text, _ in data.read()])}
 
     @classmethod
     def recipe(cls, preset: str, optimizer: dict[str, Any]) -> dict[str, dict[str, Any]]:
