@@ -98,13 +98,3 @@ def _move(source: Path, target: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with publishing(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
-
-
-def refuse_same(source: Path, output: Path) -> None:
-    """Not even `--overwrite` lets a result replace what it is made from."""
-    if (
-        output.exists()
-        and source.exists()
-        and (output.samefile(source) or (source.is_dir() and output.parent.samefile(source) and output.is_file()))
-    ):
-        raise DFKerasError(f"{output} is the input, or part of it. Choose another name for the output.")

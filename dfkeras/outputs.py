@@ -99,7 +99,8 @@ class Output:
             return
         file_id = _file_id(path)
         if file_id in self._inputs:
-            raise DFKerasError(f"{path} is the input {self._inputs[file_id]}. Choose another name for the output.")
+            alias = "" if self._inputs[file_id] == path else f" {self._inputs[file_id]}"
+            raise DFKerasError(f"{path} is the input{alias}. Choose another name for the output.")
         if file_id in self._input_holders:
             held = self._input_holders[file_id]
             raise DFKerasError(f"{path} holds the input {held}. Choose another name for the output.")

@@ -95,7 +95,7 @@ def _open_folder_with_pack(folder: Path, pack: Path) -> Faceset:
             f"{folder} holds {len(loose)} loose faces, and {len(packed_paths - in_both)} others in {pack.name}. "
             f"Name {pack} to use the pack, or move it away to use the loose faces."
         )
-    log.info("Using the %d loose faces in %s, not the %d in its %s", len(loose), folder, len(packed), pack.name)
+    log.info("Using the %d loose faces in %s, not its %s", len(loose), folder, pack.name)
     return loose
 
 
