@@ -13,6 +13,7 @@ from common import fit, rows_of
 
 SIZES = {"small": (64, 16, 16, 4), "medium": (128, 24, 24, 8)}
 PRESETS = {"dfl": "deepfacelab", "ours": "default"}
+FIGURE = "val_src_loss"  # val_loss includes dst, of which no face is held out
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("folder", type=Path)
@@ -37,7 +38,7 @@ if arguments.train:
 curves = {}
 for case in sorted(path.name.removesuffix("-dfl") for path in arguments.folder.glob("*-dfl")):
     theirs, ours = curves[case] = [
-        [(float(row["val_loss"]), int(row["step"]), float(row["seconds"])) for row in rows if row["val_loss"]]
+        [(float(row[FIGURE]), int(row["step"]), float(row["seconds"])) for row in rows if row[FIGURE]]
         for rows in (rows_of(arguments.folder / f"{case}-{tag}") for tag in PRESETS)
     ]
     goal, step, seconds = min(theirs)

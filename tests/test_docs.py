@@ -1,6 +1,7 @@
 import re
 import sys
 
+import pytest
 from helpers import ROOT, rows
 
 import dfkeras
@@ -24,6 +25,8 @@ def test_the_python_page(tmp_path, monkeypatch):
     first, *_, last = rows("runs/denoiser")
     assert float(last["error"]) < float(first["error"]) / 2
     assert dfkeras.load("runs/denoiser").settings.width == 8
+    assert dfkeras.evaluate("runs/denoiser")["val_loss"] == pytest.approx(float(last["val_loss"]), rel=0.02)
+    dfkeras.interop.export_model("runs/denoiser", "denoiser.keras")
 
 
 def test_the_reference_is_current():

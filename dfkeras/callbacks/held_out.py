@@ -11,7 +11,7 @@ from dfkeras.data.samples import Sample, in_batches
 
 def score(model: Any, samples: Sequence[Sample], batch_size: int = 8) -> dict[str, float]:
     """The means of a dfkeras model's held-out terms, on the weights that its results come from."""
-    results = [model.infer(model.held_out_terms, batch, noise=True) for batch in in_batches(samples, batch_size)]
+    results = [model.held_out_scores(batch) for batch in in_batches(samples, batch_size)]
     return {name: float(np.concatenate([each[name] for each in results]).mean()) for name in results[0]}
 
 

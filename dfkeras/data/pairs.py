@@ -4,6 +4,9 @@ Each side gives `<side>_input`, `_target`, `_mask` and `_eyes_mouth`.
 """
 
 import functools
+import numbers
+import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,17 +15,21 @@ from keras import ops
 
 from dfkeras.data.augmenting import Augmenter
 from dfkeras.data.cache import DecodeCache, Layers
+from dfkeras.data.pose_coverage import report_missing_poses
 from dfkeras.data.samples import Sample, Samples, shuffled, split, spread
 from dfkeras.data.warps import Warp, positions
+from dfkeras.errors import DFKerasError, suggest
 from dfkeras.faces import Faceset, load_faces, masks
 from dfkeras.files import PathLike
 from dfkeras.media import color, to_float, to_uint8
 from dfkeras.ops import Tensor, sample_at
+from dfkeras.settings.arguments import from_arguments
 from dfkeras.settings.data import PairDataSettings
 from dfkeras.settings.swap import SampleSettings
 
 HELD_OUT_SAMPLES = 32
 _PARTS = ("input", "target", "mask", "eyes_mouth")
+BATCH_KEYS = tuple(f"{side}_{part}" for side in ("src", "dst") for part in _PARTS)
 
 
 class _Side:
@@ -46,8 +53,8 @@ class _Side:
     def _yaw_bins(self) -> list[np.ndarray]:
         trained = Faceset([self.faces.entries[index] for index in self.trained], self.faces.origin)
         yaws = {position: -face.pose[1] for position, face in trained.readable(decode=False)}
-        numbers = np.digitize(list(yaws.values()), np.linspace(-1.2, 1.2, 128)[1:])
-        return [np.array(list(yaws))[numbers == number] for number in np.unique(numbers)]
+        bins = np.digitize(list(yaws.values()), np.linspace(-1.2, 1.2, 128)[1:])
+        return [np.array(list(yaws))[bins == number] for number in np.unique(bins)]
 
     def draw(self, index: int) -> Layers:
         number = shuffled(len(self.bins), index, *self.keys) if len(self.bins) > 1 else 0
@@ -61,13 +68,23 @@ class _Side:
 
 class PairSamples(Samples):
     def __init__(self, data: PairDataSettings, settings: SampleSettings, seed: int = 0) -> None:
-        self.settings, self.seed, self.warp_on_device = settings, seed, data.warp_on_device
+        self.data, self.seed, self.warp_on_device = data, seed, data.warp_on_device
         self.augment, self.augment_both = Augmenter(data.augment), Augmenter(data.augment_both)
+        self._open_sides(settings)
+
+    def _open_sides(self, settings: SampleSettings) -> None:
+        data = self.data
         sources = {"src": (data.src, data.hold_out), "dst": (data.dst, data.hold_out_dst)}
-        self.sides = {}
+        sides = {}
         for number, (name, (location, hold_out)) in enumerate(sources.items()):
             faces = load_faces(location, settings.face_type, drawn_size=2 * settings.resolution)
-            self.sides[name] = _Side(faces, settings, hold_out, data.cache_mb / 2, seed, number)
+            sides[name] = _Side(faces, settings, hold_out, data.cache_mb / 2, self.seed, number)
+        self.settings = settings
+        self.sides = sides
+
+    def dataset(self, *args: Any, **kwargs: Any) -> tf.data.Dataset:
+        report_missing_poses(self.sides["src"].faces, self.sides["dst"].faces)
+        return super().dataset(*args, **kwargs)
 
     def training(self, index: int) -> Sample:
         return self.one_side("src", index) | self.one_side("dst", index)
@@ -93,14 +110,24 @@ class PairSamples(Samples):
         make = _unwarped_sample if self.warp_on_device else _sample
         return make(name, warp, self.augment(given, rng), target, *mask_layers)
 
-    def held_out(self, warped: bool = True) -> list[Sample]:
-        """Under warps that depend on neither the seed nor the recipe, so that runs can be compared."""
+    def held_out(self, warped: bool | None = None) -> list[Sample]:
+        """Both people, under warps that do not depend on the seed, so that runs can be compared.
+
+        A side with no face held out gives faces that it trains on, or its decline would go unseen.
+
+        Args:
+            warped: distort the inputs with the grid. By default, if training does.
+        """
+        if not any(len(side.held) for side in self.sides.values()):
+            return []
+        grid = self.settings.random_warp if warped is None else warped
         samples: list[Sample] = [{} for _ in range(HELD_OUT_SAMPLES)]
         for name, side in self.sides.items():
-            for number, (image, *mask_layers) in enumerate(side.evenly(side.held, HELD_OUT_SAMPLES)):
-                warp = Warp.random(np.random.default_rng(number), len(image), 0.15, flip=False, grid=warped)
+            indices = side.held if len(side.held) else side.trained
+            for number, (image, *mask_layers) in enumerate(side.evenly(indices, HELD_OUT_SAMPLES)):
+                warp = Warp.random(np.random.default_rng(number), len(image), 0.15, flip=False, grid=grid)
                 samples[number] |= _sample(name, warp, image, image, *mask_layers)
-        return [sample for sample in samples if sample]
+        return samples
 
     def preview(self) -> list[Sample]:
         samples: list[Sample] = [{} for _ in range(4)]
@@ -139,6 +166,42 @@ def finish_warps(batch: dict[str, Tensor]) -> dict[str, Tensor]:
     return batch
 
 
+class ScriptPairs(PairSamples):
+    """The samples of `face_pairs`. Sampling keys that it was not given follow the model that uses them."""
+
+    def __init__(self, data: PairDataSettings, given: SampleSettings, seed: int) -> None:
+        super().__init__(data, given, seed)
+        self.given = given
+
+    def follow(self, model_settings: SampleSettings, training: bool) -> None:
+        chosen = self.given.model_dump(exclude_unset=True)
+        chosen["resolution"] = self.given.resolution  # the dataset's shapes are settled already
+        # The model itself reads these: to crop faces when merging, and to choose which networks learn.
+        shared = ["resolution", "face_type", "random_warp"] if training else ["resolution", "face_type"]
+        for key in shared:
+            wanted = getattr(model_settings, key)
+            if chosen.get(key, wanted) != wanted:
+                raise DFKerasError(
+                    f"The model works with {key}={wanted!r}, but face_pairs has {key}={chosen[key]!r}. "
+                    "Give both the same."
+                )
+        of_model = {key: getattr(model_settings, key) for key in SampleSettings.model_fields}
+        settings = self.given.model_copy(update=of_model | chosen)
+        if settings.model_dump() != self.settings.model_dump():
+            self._open_sides(settings)
+
+
+def script_pairs_in(dataset: Any) -> Iterator[ScriptPairs]:
+    """The samples behind each `face_pairs` that a dataset draws on, through any `map`, `take` or the like."""
+    if isinstance(dataset, tf.distribute.DistributedDataset):
+        dataset = getattr(dataset, "_original_dataset", None)
+    if isinstance(dataset, tf.data.Dataset):
+        if hasattr(dataset, "script_pairs"):
+            yield dataset.script_pairs
+        for source in dataset._inputs():
+            yield from script_pairs_in(source)
+
+
 def face_pairs(
     src: PathLike, dst: PathLike, *, batch_size: int = 8, seed: int = 0, start_step: int = 0, **settings: Any
 ) -> tf.data.Dataset:
@@ -147,9 +210,25 @@ def face_pairs(
     Args:
         src, dst: each a faceset, a folder of photos or a video.
         start_step: where in the stream to begin, when continuing.
-        settings: keys of `SampleSettings`, such as `resolution` and `face_type`, and of the
-            `data:` section. Nothing is held out unless `hold_out` is given.
+        settings: keys of `SampleSettings` and of the `data:` section. `resolution` must be the model's. Other
+            sampling keys that are left out, such as `face_type`, become the model's when it is given the dataset.
+            Nothing is held out unless `hold_out` is given.
     """
+    for name, source in (("src", src), ("dst", dst)):
+        if not isinstance(source, str | os.PathLike):
+            raise DFKerasError(
+                f"face_pairs: {name} should be the path of a faceset, a folder of photos or a video, not "
+                f"{type(source).__name__}. Masks come from each face's landmarks, so write pictures to a folder first."
+            )
+    if not isinstance(batch_size, numbers.Integral) or batch_size < 1:
+        raise DFKerasError(f"face_pairs: batch_size should be a whole number above 0, not {batch_size!r}.")
+    known = [*SampleSettings.model_fields, *PairDataSettings.model_fields, "batch_size", "seed", "start_step"]
+    for key in settings:
+        if key not in known:
+            raise DFKerasError(f"face_pairs: {key} is not an argument. {suggest(key, known)}")
     data_keys = {key: settings.pop(key) for key in set(settings) & set(PairDataSettings.model_fields)}
-    data = PairDataSettings.model_validate({"src": src, "dst": dst, "hold_out": 0} | data_keys)
-    return PairSamples(data, SampleSettings(**settings), seed).dataset(batch_size, start_step)
+    data = from_arguments(PairDataSettings, {"src": src, "dst": dst, "hold_out": 0} | data_keys, "face_pairs")
+    samples = ScriptPairs(data, from_arguments(SampleSettings, settings, "face_pairs"), seed)
+    dataset = samples.dataset(batch_size, start_step)
+    dataset.script_pairs = samples
+    return dataset

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from dfkeras.errors import DFKerasError, import_extra
-from dfkeras.files import PathLike, publishing, refuse_existing
+from dfkeras.files import PathLike
+from dfkeras.outputs import Output
 from dfkeras.runs import load
 
 log = logging.getLogger(__name__)
@@ -21,43 +22,56 @@ _DEEPFACELAB_OUTPUTS = {
 }
 
 
-def export_model(run: PathLike, file: PathLike, overwrite: bool = False) -> None:
-    """By suffix: `.keras`; `.onnx`, in RGB; or `.dfm`, which is ONNX with DeepFaceLab's names and BGR."""
-    file = Path(file).expanduser()
-    suffix = file.suffix.lower()
+def export_model(run: Any, file: PathLike, overwrite: bool = False) -> None:
+    """Write a model with the weights that its results come from.
+
+    Args:
+        run: a run folder, a checkpoint, a .keras file or a model.
+        file: `.keras`; `.onnx`, in RGB; or `.dfm`, which is ONNX with DeepFaceLab's names and BGR.
+    """
+    suffix = Path(file).suffix.lower()
     if suffix not in (".keras", ".onnx", ".dfm"):
         raise DFKerasError(f"{file} should end in .keras, .onnx or .dfm.")
-    refuse_existing(file, overwrite)
+    output = Output(file, [run], overwrite)
     model = load(run)
+    from dfkeras.training.keras_files import require_call  # only now, since it loads TensorFlow
+
     if suffix == ".dfm" and not (hasattr(model, "swap") or hasattr(model, "segment")):
         raise DFKerasError(".dfm is for swap models and segmenters. Export this family as .onnx or .keras.")
-    inputs = model.example_inputs()
-    expected = _by_name(model.infer(model.call, *inputs.values()))
-    with publishing(file) as partial:
+    with output.publishing() as partial:
         if suffix == ".keras":
-            results = _write_keras(model, partial, inputs)
+            expected = _by_name(model.get_weights())
+            results = _by_name(_write_keras(model, partial))
         else:
+            require_call(model, "export ONNX")
+            inputs = model.example_inputs()
+            expected = _by_name(model.infer(model.call, *inputs.values()))
             results = _write_onnx(model, partial, inputs, expected, suffix == ".dfm")
         error = np.max([np.abs(results[name] - expected[name]).max() for name in expected])
         if not error <= _TOLERANCE:
             raise DFKerasError(f"The export differs from the model by {error:.2g}, so it was not written.")
-    log.info("Wrote %s, which agrees with the model to %.1g", file, error)
+    log.info("Wrote %s, which agrees with the model to %.1g", output.path, error)
 
 
 def _by_name(outputs: Any) -> dict[str, Any]:
     if isinstance(outputs, dict):
         return outputs
-    return dict(outputs._asdict()) if hasattr(outputs, "_asdict") else {"mask": outputs}
+    if hasattr(outputs, "_asdict"):
+        return dict(outputs._asdict())
+    if isinstance(outputs, list | tuple):
+        return {f"output{at}": output for at, output in enumerate(outputs)}
+    return {"mask": outputs}
 
 
-def _write_keras(model: Any, path: Path, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _write_keras(model: Any, path: Path) -> list[np.ndarray]:
+    """Returns the weights of the model that the file gives back."""
     import keras
 
     lower_case = path.with_suffix(".keras")  # Keras insists
     model.save(lower_case)
     copy = keras.saving.load_model(lower_case)
     lower_case.replace(path)
-    return _by_name(copy.infer(copy.call, *inputs.values()))
+    return list(copy.get_weights())
 
 
 def _write_onnx(

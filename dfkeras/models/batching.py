@@ -34,12 +34,24 @@ def in_pieces(function: Callable[..., Any], *arrays: Any, size: int = 8) -> Any:
 
 def map_pictures(model: Model, method: Callable[..., Any], images: Any, *extra: Any) -> Any:
     """Apply `method` to one picture or a stack, of the model's own size."""
-    images, side = np.asarray(images), model.settings.resolution
-    if images.shape[-3:] != (side, side, 3) or images.ndim > 4 or not images.size:
-        raise DFKerasError(f"Expected RGB pictures shaped (N, {side}, {side}, 3), not {images.shape}.")
+    images = np.asarray(images)
     if images.ndim == 3:
         return keras.tree.map_structure(lambda stack: stack[0], map_pictures(model, method, images[None], *extra))
+    _require_stack(model, images)
     return in_pieces(lambda batch: model.infer(method, to_float(batch), *extra), images)
+
+
+def checked_pictures(model: Model, images: Any) -> np.ndarray:
+    """A stack of pictures of the model's own size, as floats in [0, 1]."""
+    images = np.asarray(images)
+    _require_stack(model, images)
+    return to_float(images)
+
+
+def _require_stack(model: Model, images: np.ndarray) -> None:
+    side = model.settings.resolution
+    if images.shape[1:] != (side, side, 3) or not images.size:
+        raise DFKerasError(f"Expected RGB pictures shaped (N, {side}, {side}, 3), not {images.shape}.")
 
 
 def in_stacks(

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from dfkeras.ops import cpu_kernels
-from dfkeras.training.step import Noise
+from dfkeras.training.noise import Noise
 
 if TYPE_CHECKING:
     from dfkeras.training.model import Model

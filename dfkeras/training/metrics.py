@@ -15,10 +15,10 @@ class TermMean(keras.Metric):
         super().__init__(name=name)
         self.reset_state()
 
-    def update_state(self, value: float) -> None:
+    def update_state(self, value: float, weight: int = 1) -> None:
         if math.isfinite(value):
-            self.total += value
-            self.count += 1
+            self.total += weight * value
+            self.count += weight
 
     def result(self) -> float:
         return self.total / self.count if self.count else math.nan
@@ -33,8 +33,8 @@ class TermMeans:
     def __init__(self) -> None:
         self.by_name: dict[str, TermMean] = {}
 
-    def update(self, logs: dict[str, float]) -> None:
+    def update(self, logs: dict[str, float], weight: int = 1) -> None:
         for name, value in logs.items():
             if name not in self.by_name:
                 self.by_name[name] = TermMean(name)
-            self.by_name[name].update_state(value)
+            self.by_name[name].update_state(value, weight)

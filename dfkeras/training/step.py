@@ -1,8 +1,6 @@
 """One training step on one replica: gradients, their sum over replicas, the update."""
 
 import functools
-import itertools
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -10,28 +8,16 @@ import keras
 import tensorflow as tf
 
 from dfkeras.errors import DFKerasError
-from dfkeras.ops import Tensor, cpu_kernels, keyed_uniform
+from dfkeras.ops import Tensor, cpu_kernels
 from dfkeras.optimizers.replicas import own_copies, sum_over_replicas
 from dfkeras.optimizers.wrappers import global_norm
+from dfkeras.training.batches import Batch, explaining_lookups, size_of
+from dfkeras.training.noise import Noise
+from dfkeras.training.terms import Terms, by_log_name, checked_groups, layer_losses
+from dfkeras.training.training_mode import TrainingPass
 
 if TYPE_CHECKING:
-    from dfkeras.training.model import Batch, Model
-
-
-class Noise:
-    """Random numbers that depend only on the seed, the step and a sample's place in the whole batch."""
-
-    def __init__(self, seed: int, step: Tensor, places: Tensor) -> None:
-        self._keys, self.places, self._draws = (seed, step), places, itertools.count()
-
-    def uniform(self, *shape: int) -> Tensor:
-        """New values in [0, 1), shaped (samples, *shape)."""
-        size = math.prod(shape)
-        positions = self.places[:, None] * size + tf.range(size)
-        return tf.reshape(keyed_uniform(positions, *self._keys, next(self._draws)), (-1, *shape))
-
-    def normal(self, *shape: int) -> Tensor:
-        return tf.math.ndtri(tf.maximum(self.uniform(*shape), 2.0**-25))
+    from dfkeras.training.model import Model
 
 
 def whole_batch(x: Tensor) -> Tensor:
@@ -40,10 +26,10 @@ def whole_batch(x: Tensor) -> Tensor:
     return x if replica is None or replica.num_replicas_in_sync == 1 else replica.all_gather(x, axis=0)
 
 
-def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
+def train_on_replica(model: "Model", batch: Batch) -> dict[str, Tensor]:
     """Update the model, and return this replica's mean of each loss term."""
     replica = tf.distribute.get_replica_context()
-    size = tf.nest.flatten(batch)[0].shape[0]
+    size = size_of(batch)
     if size % model.accumulate:
         raise DFKerasError(f"accumulate is {model.accumulate}, which does not divide a device's {size} samples.")
     samples = tf.cast(replica.replica_id_in_sync_group, "int32") * size + tf.range(size)
@@ -53,18 +39,16 @@ def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
     statistics = model.running_statistics()
     statistics_before = [tf.identity(weight) for weight in statistics]
 
-    def differentiate(batch: "Batch", samples: Tensor) -> tuple[Any, ...]:
+    def differentiate(batch: Batch, samples: Tensor) -> tuple[Any, ...]:
         with (
             tf.GradientTape(persistent=len(weights) > 1) as tape,
             cpu_kernels(not model.on_gpu, None if model.run_eagerly else _compiled),
         ):
-            terms = model.loss_terms(model.prepared(batch), Noise(model.seed, model.step, samples))
-            kept = terms.pop("kept", {})
+            terms, kept = _forward(model, batch, samples, weights)
             sums = {name: {key: tf.reduce_sum(terms[name][key]) for key in terms[name]} for name in terms}
             totals = {name: sum(sums[name].values()) for name in sums}
             scaled = {name: model.optimizer[name].scale_loss(totals[name] * scale) for name in weights}
-        logs = {"loss": totals[model.optimizer.optimizers[0].name]}
-        logs |= {key: value for group in sums.values() for key, value in group.items()}
+        logs = {"loss": totals[model.optimizer.optimizers[0].name]} | by_log_name(sums)
         gradients = {
             name: tape.gradient(scaled[name], [w.value for w in weights[name]], unconnected_gradients="zero")
             for name in weights
@@ -86,7 +70,27 @@ def train_on_replica(model: "Model", batch: "Batch") -> dict[str, Tensor]:
         tf.cond(finite, lambda: model.after_update(kept), lambda: None)
         _restore_unless(finite, statistics, statistics_before)
     model.step.assign_add(1)
-    return logs | {"skipped": 1 - tf.cast(finite, "float32")}
+    logs = dict(logs, skipped=1 - tf.cast(finite, "float32"))
+    logs.setdefault(model.watched, logs["loss"])  # a phase or a subclass may lack that term
+    return logs
+
+
+def _forward(
+    model: "Model", batch: Batch, samples: Tensor, weights: dict[str, list[keras.Variable]]
+) -> tuple[dict[str, Terms], Batch]:
+    """The family's terms in training mode, with its layers' own losses, and what it keeps for `after_update`."""
+    size, weight_count = samples.shape[0], len(model.weights)
+    with TrainingPass(model.seed, model.step, samples) as forward_pass, explaining_lookups(model, batch):
+        returned = model.loss_terms(model.prepared(batch), Noise(model.seed, model.step, samples))
+    if len(model.weights) != weight_count:
+        raise DFKerasError(
+            f"A network of {type(model).__name__} made its weights only when it was called, so nothing would train "
+            "them. Build it in make_networks: start a Sequential with keras.Input, or call a layer's build."
+        )
+    terms = checked_groups(returned, [model.optimizer.optimizers[0].name, *weights], size)
+    for objective, loss in layer_losses(model, weights, forward_pass.added_losses).items():
+        terms[objective]["layer_losses"] = terms[objective].get("layer_losses", 0) + tf.fill((size,), loss)
+    return terms, returned.get("kept", {})
 
 
 @functools.cache

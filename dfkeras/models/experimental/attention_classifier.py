@@ -62,6 +62,7 @@ class AttentionClassifier(Model):
     """Self-attention, a mean over positions and a softmax. The arguments are `AttentionClassifierSettings`' keys."""
 
     Settings = AttentionClassifierSettings
+    batch_keys = ("maps", "label")
     ranks_by_val_loss = False  # cross-entropy rises with confidence, even as accuracy improves
 
     def make_networks(self) -> None:

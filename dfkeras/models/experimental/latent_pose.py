@@ -21,6 +21,7 @@ from dfkeras.models.batching import faces_in, in_stacks, map_pictures, together
 from dfkeras.models.swap.base import SIDES
 from dfkeras.models.swap.saehd import SAEHD
 from dfkeras.ops import Tensor
+from dfkeras.settings.arguments import from_arguments
 from dfkeras.settings.data import PairDataSettings
 from dfkeras.settings.experimental_swap import LatentPoseSettings, TurnOptions
 from dfkeras.training import Batch, Noise, Terms
@@ -58,7 +59,7 @@ class TurnSamples(PairSamples):
         pair = np.random.default_rng([self.seed, index]).choice(self._trained[name], 2)
         return super().training(index) | self._turn(name, *pair)
 
-    def held_out(self, warped: bool = True) -> list[Sample]:
+    def held_out(self, warped: bool | None = None) -> list[Sample]:
         held, rng = self.usable("src", self.sides["src"].held), np.random.default_rng(0)
         return [self._turn("src", index, rng.choice(self._trained["src"])) for index in spread(held, 32)]
 
@@ -102,8 +103,12 @@ class LatentPose(SAEHD):
 
     def turn(self, images: Any, yaw: float, person: str = "src") -> np.ndarray:
         """Aligned faces turned by `yaw` degrees, towards the right of the picture, as drawn by one person's decoder."""
-        options = TurnOptions.model_validate({"yaw": yaw, "person": person})
+        options = from_arguments(TurnOptions, {"yaw": yaw, "person": person}, "turn")
         return np.asarray(map_pictures(self, self.turned, images, options.yaw, options.person))
+
+    def prepared(self, batch: Batch) -> Batch:
+        is_held_out = isinstance(batch, dict) and set(batch) == {"before", "after", "turn"}
+        return batch if is_held_out else super().prepared(batch)
 
     def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
         if not self.phase:

@@ -57,6 +57,7 @@ class PoseDisentangle(Model):
     """
 
     Settings = PoseDisentangleSettings
+    watched = "rebuilt"  # the confusion term rises whenever the spy learns
     ranks_by_val_loss = False  # it includes an adversarial term
 
     def make_networks(self) -> None:

@@ -16,7 +16,7 @@ from dfkeras.faces import Face, open_faceset
 from dfkeras.faces.faceset import NotAFaceset
 from dfkeras.layers.convolution import serializable
 from dfkeras.media import resize
-from dfkeras.models.batching import map_pictures, pictures_in, required
+from dfkeras.models.batching import checked_pictures, map_pictures, pictures_in, required
 from dfkeras.models.segmentation import networks
 from dfkeras.models.segmentation.vgg import load_vgg
 from dfkeras.models.swap.reconstruction import dssim_windows
@@ -30,10 +30,17 @@ class Segmenter(Model):
     """Learns which pixels are face, from labelled pictures."""
 
     sums_over_batch = True
+    batch_keys = ("input", "mask")
     ranks_by_val_loss = False  # cross-entropy rises with confidence, even as the overlap improves
 
     def call(self, images: Tensor) -> Tensor:
         return ops.sigmoid(self.unet(images))
+
+    def call_inputs(self, data: Any) -> tuple[Any, ...]:
+        if isinstance(data, dict) and "input" in data:
+            data = data["input"]
+        (pictures,) = super().call_inputs(data)
+        return (checked_pictures(self, pictures),)
 
     def segment(self, images: Any) -> np.ndarray:
         """The probability of face, (N, R, R, 1), for RGB pictures: uint8 or float in [0, 1]."""

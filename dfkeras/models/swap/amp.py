@@ -10,7 +10,7 @@ from dfkeras.errors import DFKerasError
 from dfkeras.layers.convolution import serializable
 from dfkeras.models.batching import map_pictures, together
 from dfkeras.models.swap import networks
-from dfkeras.models.swap.base import Decoded, Swap, SwapModel, inputs_of
+from dfkeras.models.swap.base import Decoded, Swap, SwapModel, inputs_of, plain_terms
 from dfkeras.ops import Tensor
 from dfkeras.settings.swap import AMPSettings
 from dfkeras.training import Batch, Noise, Terms
@@ -66,11 +66,20 @@ class AMP(SwapModel):
     def example_inputs(self) -> dict[str, Any]:
         return super().example_inputs() | {"morph": np.asarray([0.65], "float32")}
 
+    def _pretraining_rebuild(self, batch: Batch, noise: Noise) -> dict[str, Decoded]:
+        """Only dst learns, from a code with most of its channels dropped."""
+        code = self.inter_dst(self.encoder(batch["dst_input"]))
+        kept = noise.uniform(1, 1, self.settings.inter_dims) < _PRETRAIN_KEEP
+        return {"dst": self.decoder(code * ops.cast(kept, code.dtype))}
+
+    def held_out_terms(self, batch: Batch, noise: Noise) -> Terms:
+        if self.settings.pretrain:
+            return plain_terms(batch, self._pretraining_rebuild(batch, noise))
+        return super().held_out_terms(batch, noise)
+
     def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
-        if self.settings.pretrain:  # only dst learns, from a code with most of its channels dropped
-            code = self.inter_dst(self.encoder(batch["dst_input"]))
-            kept = noise.uniform(1, 1, self.settings.inter_dims) < _PRETRAIN_KEEP
-            decoded = {"dst": self.decoder(code * ops.cast(kept, code.dtype))}
+        if self.settings.pretrain:
+            decoded = self._pretraining_rebuild(batch, noise)
         else:
             decoded = self.rebuild(inputs_of(batch), noise)
         sides = self.compare(batch, decoded)

@@ -1,7 +1,7 @@
 """What the swap families share: the losses, the discriminator, the preview and `swap`."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,9 +10,11 @@ from keras import ops
 
 from dfkeras import losses
 from dfkeras.data import PairSamples
-from dfkeras.data.pairs import finish_warps
+from dfkeras.data.pairs import BATCH_KEYS, finish_warps, script_pairs_in
+from dfkeras.errors import DFKerasError
 from dfkeras.layers import unet_discriminator
-from dfkeras.models.batching import faces_in, in_stacks, map_pictures
+from dfkeras.models.batching import checked_pictures, faces_in, in_stacks, map_pictures
+from dfkeras.models.swap.grading import graded
 from dfkeras.models.swap.reconstruction import Reconstruction, blur_outside
 from dfkeras.ops import Tensor
 from dfkeras.settings.data import PairDataSettings
@@ -35,6 +37,7 @@ class SwapModel(Model):
     """Learns to rebuild two people from a shared code, so that one can be decoded as the other."""
 
     sums_over_batch = True
+    watched = "rebuild_loss"  # an adversarial term rises whenever its discriminator learns
     pictures_per_sample = 2
     two_dssim_windows: ClassVar[bool] = False
     mask_edge_gain: ClassVar[float] = 2
@@ -67,10 +70,29 @@ class SwapModel(Model):
         return ["gan"] * judged_differently + inters * (previous["pretrain"] and not new.pretrain)
 
     def prepared(self, batch: Batch) -> Batch:
+        if not isinstance(batch, Mapping) or not inputs_of(batch):
+            raise DFKerasError(
+                f"{type(self).__name__} needs warped inputs and masks as well as pictures. Take batches from "
+                f"dfkeras.data.face_pairs(src, dst), or give each as a dict of: {', '.join(BATCH_KEYS)}."
+            )
         return finish_warps(batch)
 
+    def call_inputs(self, data: Any) -> tuple[Any, ...]:
+        """The dst faces: pictures alone, or those of a batch of both people."""
+        x, y, _ = keras.utils.unpack_x_y_sample_weight(data)
+        if y is not None:
+            x = y
+        elif isinstance(x, Mapping) and "dst_target" in x:
+            x = x["dst_target"]
+        (pictures,) = super().call_inputs((x,))
+        return (checked_pictures(self, pictures),)
+
+    def match_dataset(self, dataset: Any, training: bool) -> None:
+        for samples in script_pairs_in(dataset):
+            samples.follow(self.settings.in_effect(), training)
+
     def compare(self, batch: Batch, decoded: dict[str, Decoded]) -> dict[str, Reconstruction]:
-        """Set each side's result beside its target, as the settings have that treated."""
+        """Pair each side's result with its target, masked and blurred as the settings ask."""
         sides = {side: _beside_target(batch, side, decoded[side]) for side in decoded}
         return {
             name: dataclasses.replace(
@@ -87,10 +109,8 @@ class SwapModel(Model):
 
     def reconstruction_terms(self, sides: dict[str, Reconstruction]) -> dict[str, Terms]:
         terms = {name: self.side_terms(side) for name, side in sides.items()}
-        return {
-            "generator": {f"{name}_{key}": value for name in terms for key, value in terms[name].items()},
-            "subtotals": {f"{name}_loss": sum(terms[name].values()) for name in terms},
-        }
+        each, subtotals = _by_side(terms)
+        return {"generator": each, "subtotals": subtotals | {"rebuild_loss": sum(subtotals.values())}}
 
     def add_gan_terms(self, terms: dict[str, Terms], judged: list[Reconstruction], noise: Noise) -> None:
         """One pass of the generator serves both players. `judged` starts with src."""
@@ -104,9 +124,7 @@ class SwapModel(Model):
 
     def held_out_terms(self, batch: Batch, noise: Noise) -> Terms:
         """DeepFaceLab's plain loss whatever the options, on the sides that the batch holds."""
-        decoded = self.rebuild(inputs_of(batch), noise)
-        sides = [_beside_target(batch, side, decoded[side]) for side in decoded]
-        return {"loss": sum(sum(side.terms().values()) for side in sides)}
+        return plain_terms(batch, self.rebuild(inputs_of(batch), noise))
 
     def pictures(self, batch: Batch, noise: Noise) -> dict[str, Tensor]:
         src, dst = batch["src_target"], batch["dst_target"]
@@ -118,7 +136,7 @@ class SwapModel(Model):
             "dst": dst,
             "dst rebuilt": rebuilt["dst"][0],
             "swap": swap.face,
-            "merged": swap.face * matte + dst * (1 - matte),
+            "merged": graded(swap.face, dst, matte) * matte + dst * (1 - matte),
             "masks": ops.concatenate([swap.src_mask, matte, swap.dst_mask], axis=-1),
         }
 
@@ -132,6 +150,18 @@ class SwapModel(Model):
 
 def inputs_of(batch: Batch) -> dict[str, Tensor]:
     return {side: batch[f"{side}_input"] for side in SIDES if f"{side}_input" in batch}
+
+
+def plain_terms(batch: Batch, decoded: dict[str, Decoded]) -> Terms:
+    """DeepFaceLab's loss with no option on: in all, for each side, and term by term."""
+    each, subtotals = _by_side({side: _beside_target(batch, side, decoded[side]).terms() for side in decoded})
+    return {"loss": sum(subtotals.values())} | subtotals | each
+
+
+def _by_side(terms: dict[str, Terms]) -> tuple[Terms, Terms]:
+    """Each side's terms under names such as `src_mse`, and their sums as `src_loss` and `dst_loss`."""
+    each = {f"{side}_{name}": term for side in terms for name, term in terms[side].items()}
+    return each, {f"{side}_loss": sum(terms[side].values()) for side in terms}
 
 
 def _beside_target(batch: Batch, side: str, decoded: Decoded) -> Reconstruction:

@@ -19,6 +19,7 @@ from dfkeras.models.batching import in_pieces, pictures_in
 from dfkeras.models.kid import MOST_PICTURES, kernel_distances
 from dfkeras.models.translation.networks import Parts
 from dfkeras.ops import Tensor
+from dfkeras.settings.arguments import from_arguments
 from dfkeras.settings.data import UnpairedDataSettings
 from dfkeras.settings.translation import TranslateOptions
 from dfkeras.training import Batch, Model, Noise, Terms
@@ -32,6 +33,7 @@ class Translator(Model):
     """Renders pictures of domain `a` in domain `b`, and back. Networks are named for the domain they draw or read."""
 
     pictures_per_sample = 2
+    batch_keys = ("a", "b")
     watched = "rebuild_loss"
     ranks_by_val_loss = False  # a generator that changes nothing rebuilds best
     judge_share: ClassVar[float] = 1
@@ -97,7 +99,8 @@ class Translator(Model):
             self.net("pool", domain).store(fakes, self.step)
 
     def held_out_terms(self, batch: Batch, noise: Noise) -> Terms:
-        return {"loss": sum(self.generate(_centred(batch), noise)[1].values())}
+        _, rebuilding = self.generate(_centred(batch), noise)
+        return {"loss": sum(rebuilding.values())} | rebuilding
 
     def convert(self, pictures: Tensor, to: str, style: Tensor = None) -> Tensor:
         """`render`, in [0, 1]. One style serves the whole batch."""
@@ -125,7 +128,8 @@ class Translator(Model):
 
         A family with styles takes that of the picture `guide`, or else samples one from `seed`.
         """
-        images, to, settings = np.asarray(images), TranslateOptions(direction=direction).direction[-1], self.settings  # type: ignore[arg-type]
+        options = from_arguments(TranslateOptions, {"direction": direction}, "translate")
+        images, to, settings = np.asarray(images), options.direction[-1], self.settings
         if images.ndim not in (3, 4) or images.shape[-1] != settings.channels or not images.size:
             raise DFKerasError(f"Expected pictures shaped (N, H, W, {settings.channels}), not {images.shape}.")
         if images.ndim == 3:

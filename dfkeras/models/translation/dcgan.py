@@ -36,6 +36,7 @@ class DCGAN(Model):
 
     Settings = DCGANSettings
     mixes_samples = True
+    batch_keys = ("images",)
     watched = "skipped"  # its losses swing widely in a healthy run
     ranks_by_val_loss = False  # a blurred average is nearer to real pictures than a sharp sample is
 
