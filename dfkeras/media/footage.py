@@ -11,7 +11,7 @@ import numpy as np
 from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
 from dfkeras.errors import DFKerasError
-from dfkeras.media.images import IMAGE_SUFFIXES, MAX_PIXELS, decode_exact, list_pictures, report_skipped
+from dfkeras.media.images import IMAGE_SUFFIXES, MAX_PIXELS, decode_exact, list_pictures, report_skipped, to_uint8
 
 # Luma weights of red and blue, by FFmpeg's number for the colour matrix.
 _MATRICES = {
@@ -21,13 +21,21 @@ _MATRICES = {
     7: (Colorspace.SMPTE240M, 0.212, 0.087),
     9: (Colorspace.BT2020, 0.2627, 0.0593),
 }
-_EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+# Matrices that are not a weighted sum of red, green and blue, so that swscale would give false colours.
+_UNREADABLE_MATRICES = {8: "YCgCo", 11: "SMPTE 2085", 14: "ICtCp", 15: "IPT-C2", 16: "YCgCo-Re", 17: "YCgCo-Ro"}
+# Not BILINEAR: with it, swscale gives false colours from every deep format whose chroma is halved vertically.
+EXACT_SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 def color_matrix(frame: av.VideoFrame) -> tuple[Colorspace, float, float]:
     """For an untagged frame, what players assume: BT.709 for HD and BT.601 below it."""
     tag = {5: 6, 10: 9}.get(frame.colorspace, frame.colorspace)
     return _MATRICES.get(tag, _MATRICES[1 if frame.width >= 1280 or frame.height > 576 else 6])
+
+
+def is_deep(layout: av.VideoFormat) -> bool:
+    """Whether it has more than 8 bits a sample."""
+    return layout.components[0].bits > 8
 
 
 def display_matrix(frame: av.VideoFrame) -> list[int] | None:
@@ -60,12 +68,16 @@ class Frame:
         if self.converter is None:
             return decode_exact(self.source.read_bytes())
         frame = self.source
-        layout = "rgb48le" if frame.format.components[0].bits > 8 else "rgb24"
+        layout = "rgb48le" if is_deep(frame.format) else "rgb24"
         rgb = self.converter.reformat(
-            frame, format=layout, src_colorspace=color_matrix(frame)[0], interpolation=_EXACT,
+            frame, format=layout, src_colorspace=color_matrix(frame)[0], interpolation=EXACT_SCALING,
             src_color_range=frame.color_range, threads=1,
         )  # fmt: skip
         return np.ascontiguousarray(orient(rgb.to_ndarray(), display_matrix(frame)))
+
+    def rgb8(self) -> np.ndarray:
+        """Upright RGB uint8."""
+        return np.ascontiguousarray(to_uint8(self.image[..., :3]))
 
 
 class Footage:
@@ -123,6 +135,9 @@ class Footage:
             stream = container.streams.best("video")
             try:
                 for index, frame in enumerate(container.decode(stream)):
+                    if frame.colorspace in _UNREADABLE_MATRICES and not frame.format.is_rgb:
+                        matrix = _UNREADABLE_MATRICES[frame.colorspace]
+                        raise DFKerasError(f"{self.path} stores colour as {matrix}. Convert it to YCbCr or RGB first.")
                     if index >= start:
                         yield Frame(index, f"{index + 1:05d}.png", frame, converter)
             except av.FFmpegError as error:
