@@ -14,7 +14,7 @@ from dfkeras.faces import extract, write_faceset
 from dfkeras.faces.face import Face
 from dfkeras.media import color, read_image, to_float, write_image
 from dfkeras.media.footage import Footage
-from dfkeras.merge import merge
+from dfkeras.merge import grading, mattes, merge
 from dfkeras.merge.compositing import Compositor, Placement
 from dfkeras.merge.grading import Grader
 from dfkeras.models import Swap
@@ -45,6 +45,9 @@ def test_compositing_matches_deepfacelab(reference, case, monkeypatch):
         return moments(mode, image if area is None else image * area[..., None], None)
 
     monkeypatch.setattr(color, "_moments", counting_masked_pixels_as_black)
+    # DeepFaceLab takes its colours from all of the mask, whatever is in it.
+    monkeypatch.setattr(mattes, "core_of", lambda matte, in_frame: matte > 0)
+    monkeypatch.setattr(grading, "_unoccluded", lambda face, shot, core: core)
     frame = np.ascontiguousarray(known["frame"][..., ::-1])
     placement = Placement(frame, known["landmarks"], "wf", 64, settings)
     assert np.abs(placement.crop[..., ::-1] - known["model_input"]).mean() < 0.02

@@ -36,6 +36,14 @@ class Placement:
         self.cut_matrix = geometry.alignment(landmarks, face_type, size)
         self.paste_matrix = geometry.alignment(landmarks, face_type, size, 1 + settings.face_scale / 100)
         self.crop = to_float(geometry.crop(image, self.cut_matrix, size)[..., :3])
+        self._frame_shape = image.shape[:2]
+
+    def in_frame(self) -> np.ndarray:
+        """Which pixels of the crop are the frame's own. The others repeat its edge."""
+        height, width = self._frame_shape
+        corners = np.array([(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)])
+        outline = np.rint(geometry.transform_points(self.cut_matrix, corners)).astype(np.int32)
+        return cv2.fillConvexPoly(np.zeros((self.size, self.size), np.uint8), outline, 1) > 0
 
     def outline(self, left: float, top: float, right: float, bottom: float) -> np.ndarray:
         """Where a box of the model's picture lands in the frame, with a margin for interpolation."""
@@ -119,12 +127,14 @@ class Compositor:
         to_frame = np.array([[1, 0, edit.window[1].start], [0, 1, edit.window[0].start]])
         cut, paste = (geometry.compose(each, to_frame) for each in (placement.cut_matrix, placement.paste_matrix))
         alpha = mattes.without_haze(_unwarp(matte, len(matte) / size * paste, edit.matte.shape, cv2.BORDER_CONSTANT))
-        area = cv2.resize(matte, (size, size), interpolation=cv2.INTER_CUBIC) > 0
+        crop_matte = cv2.resize(matte, (size, size), interpolation=cv2.INTER_CUBIC)
+        area = crop_matte > 0
         if alpha.size < 16 or min(cv2.boundingRect(cv2.compare(alpha, 0.1, cv2.CMP_GE))[2:]) < 4 or not area.any():
             return
+        core = mattes.core_of(crop_matte, placement.in_frame())
         is_seamless = settings.mode.startswith("seamless")
         if not is_seamless and settings.mode != "raw-rgb":
-            face = self.grader.grade(face, placement.crop, area, placement.track)
+            face = self.grader.grade(face, placement.crop, area, placement.track, core)
         layer = _unwarp(face, paste, alpha.shape)
         result = cv2.blendLinear(
             _seamless(layer, edit.pixels, alpha) if is_seamless else layer, edit.pixels, alpha, 1 - alpha
@@ -132,7 +142,8 @@ class Compositor:
         if self._refines:
             recut = cv2.warpAffine(result, cut, (size, size), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
             face = np.clip(recut, 0, 1)
-            face = self.grader.grade(face, placement.crop, area, placement.track) if is_seamless else face
+            if is_seamless:
+                face = self.grader.grade(face, placement.crop, area, placement.track, core)
             face, paste = self._finish(face, placement), cut
             result = cv2.blendLinear(_unwarp(face, paste, alpha.shape), edit.pixels, alpha, 1 - alpha)
         edit.pixels, edit.matte = result, cv2.max(edit.matte, alpha)

@@ -1,11 +1,14 @@
 """Giving a swapped face the colours of its shot."""
 
+import cv2
 import numpy as np
 
 from dfkeras.media import color
 from dfkeras.settings.footage import MergeSettings
 
 _SLOWEST, _FULL_SPEED_AT = 0.2, 0.04
+_OUTLIER_AT, _LEAST_OUTLIER = 5, 8.0  # in median distances of the half that agrees best, and in Lab
+_TRIMMING_ROUNDS, _MOST_SAMPLED = 3, 2000
 
 
 class Grader:
@@ -18,16 +21,29 @@ class Grader:
     def keep_only(self, tracks: set[int]) -> None:
         self._maps = {track: affine for track, affine in self._maps.items() if track in tracks}
 
-    def grade(self, face: np.ndarray, shot: np.ndarray, area: np.ndarray, track: int) -> np.ndarray:
-        """`face` in the colours of `shot`, the same crop of the frame. `area` is where the matte is."""
+    def grade(
+        self, face: np.ndarray, shot: np.ndarray, area: np.ndarray, track: int, core: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`face` in the colours of `shot`, the same crop of the frame.
+
+        Args:
+            area: where the matte is, feather included.
+            core: the part of it to take the shot's colours from; by default all.
+        """
         mode, _, masked = self.settings.color_transfer.partition("-")
         inside = area[..., None]
+        sample = None
+        if masked or mode == "rct":
+            sample = _unoccluded(face, shot, area if core is None else core)
         if mode in ("rct", "lct", "mkl"):
-            affine = color.fit_linear(mode, face, shot, area if masked or mode == "rct" else None)
-            face = self._steadily(mode, affine, face, area, track)
+            face = self._steadily(mode, color.fit_linear(mode, face, shot, sample), face, area, track)
         elif mode != "none":
             rng = np.random.default_rng(0)  # the same directions in every frame, or colours would flicker
-            ours, goal = (face * inside, shot * inside) if masked else (face, shot)
+            ours, goal = face, shot
+            if sample is not None:
+                # These match whole pictures, so what is not the shot's face is painted over with one in its colours.
+                stand_in = color.apply_linear("rct", color.fit_linear("rct", face, shot, sample), face)
+                ours, goal = face * inside, np.where(sample[..., None], shot, stand_in) * inside
             graded = (
                 color.mixed_transfer(ours, goal, rng) if mode == "mix" else color.transfer_color(mode, ours, goal, rng)
             )
@@ -50,3 +66,22 @@ class Grader:
             affine = self._maps[track] + np.clip(change / _FULL_SPEED_AT, _SLOWEST, 1) * (affine - self._maps[track])
         self._maps[track] = affine
         return color.apply_linear(mode, affine, face)
+
+
+def _unoccluded(face: np.ndarray, shot: np.ndarray, core: np.ndarray) -> np.ndarray:
+    """The pixels of `core` where the shot differs from the face about as it does in most others.
+
+    The rest show something that the face does not have, such as a hand, a microphone or a hat.
+    """
+    differences = (cv2.cvtColor(shot, cv2.COLOR_RGB2Lab) - cv2.cvtColor(face, cv2.COLOR_RGB2Lab))[core]
+    some = differences[:: 1 + len(differences) // _MOST_SAMPLED]
+    # First the half that agrees best, which a large occluder cannot drag along; then all that agree with that half.
+    kept = some
+    for _ in range(_TRIMMING_ROUNDS):
+        distances = np.linalg.norm(some - np.median(kept, axis=0), axis=1)
+        kept = some[distances <= np.median(distances)]
+    usual = np.median(kept, axis=0)
+    limit = max(_OUTLIER_AT * float(np.median(np.linalg.norm(kept - usual, axis=1))), _LEAST_OUTLIER)
+    unoccluded = core.copy()
+    unoccluded[core] = np.linalg.norm(differences - usual, axis=1) <= limit
+    return unoccluded

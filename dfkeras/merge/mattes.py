@@ -8,6 +8,7 @@ import numpy as np
 
 FINER = 4
 """Mattes are shaped at this multiple of the model's resolution."""
+_CORE_MARGIN = 1 / 10  # of the crop's side: enough to leave out the hair and background that a learned mask touches
 
 
 def choose_mask(
@@ -48,3 +49,11 @@ def shape_matte(mask: np.ndarray, resolution: int, erode: int, blur: int) -> np.
         matte[:margin] = matte[-margin:] = matte[:, :margin] = matte[:, -margin:] = 0
         matte = cv2.GaussianBlur(matte, (blur | 1,) * 2, 0, borderType=cv2.BORDER_CONSTANT)
     return np.clip(matte, 0, 1, out=matte)
+
+
+def core_of(matte: np.ndarray, in_frame: np.ndarray) -> np.ndarray:
+    """Where the shot surely shows the face: in the frame, and well inside the matte's edge. It is never empty."""
+    seen = matte * in_frame
+    solid = (seen >= seen.max() / 2).astype(np.uint8)
+    depth = cv2.distanceTransform(np.pad(solid, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    return depth >= min(len(matte) * _CORE_MARGIN, depth.max() / 2)
