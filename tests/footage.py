@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from dfkeras.faces.drawn import Look, draw
-from dfkeras.media import to_uint8
+from dfkeras.media import to_uint8, write_image
 from dfkeras.models import Swap
 
 
@@ -63,3 +63,9 @@ class Painter:
         mask = np.zeros((*images.shape[:-1], 1), "float32")
         mask[..., 10:-10, 10:-10, :] = 1
         return Swap(np.ones_like(images) * np.float32([0.2, 0.7, 0.3]), mask, mask)
+
+
+def write_pictures(folder, images):
+    for number, image in enumerate(images, start=1):
+        write_image(folder / f"{number:05d}.png", image)
+    return folder

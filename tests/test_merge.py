@@ -175,6 +175,18 @@ def test_corrected_alignments_are_used(tmp_path):
     close(read_image(tmp_path / "out/00002.png")[NOSE[0], NOSE[1] + 110], GREEN, 1)
 
 
+def test_a_segmenter_may_be_a_model_in_memory(tmp_path):
+    class Nothing:
+        settings = Painter.settings
+
+        def segment(self, picture):
+            return np.zeros((64, 64, 1), "float32")
+
+    write_image(tmp_path / "in.png", PICTURE)
+    merge(Painter(), tmp_path / "in.png", tmp_path / "out.png", segmenter=Nothing())
+    close(read_image(tmp_path / "out.png"), PICTURE, 0)
+
+
 def test_a_segmenter_keeps_an_occluder_in_front():
     class LeftHalf:
         settings = Painter.settings

@@ -9,11 +9,9 @@ import cv2
 import numpy as np
 
 from dfkeras.errors import DFKerasError
-from dfkeras.faces import load_faces
+from dfkeras.faces import Faceset
+from dfkeras.faces.source import Array, open_source
 from dfkeras.media import read_image, resize, to_float, to_uint8
-from dfkeras.media.images import IMAGE_SUFFIXES, list_pictures
-from dfkeras.settings.base import DRAWN_PREFIX
-from dfkeras.stored import ARRAY_SUFFIXES, read_array
 
 
 class Picture(NamedTuple):
@@ -23,24 +21,18 @@ class Picture(NamedTuple):
 
 def open_pictures(source: Any, drawn_size: int = 256) -> list[Picture]:
     """The pictures of a folder, a file, a pack, an .npy or .npz, an array, or a drawn faceset."""
-    if isinstance(source, np.ndarray):
-        return _from_array(source, "The array")
-    path = Path(source).expanduser()
-    if str(source).startswith(DRAWN_PREFIX) or path.suffix.lower() in (".pak", ".zip"):
-        faces = load_faces(source, drawn_size=drawn_size)
+    opened = open_source(source, drawn_size, folder_kinds=())
+    if isinstance(opened, Array):
+        return _from_array(opened.pictures, opened.origin)
+    if isinstance(opened, Faceset):
         return [
-            Picture(entry.path, functools.partial(lambda at: faces[at].image, index))
-            for index, entry in enumerate(faces.entries)
+            Picture(entry.path, functools.partial(lambda at: opened[at].image, index))
+            for index, entry in enumerate(opened.entries)
         ]
-    if not path.exists():
-        raise DFKerasError(f"{path} does not exist.")
-    if path.is_dir():
-        return [Picture(each.relative_to(path), functools.partial(read_image, each)) for each in list_pictures(path)]
-    if path.suffix.lower() in ARRAY_SUFFIXES:
-        return _from_array(read_array(path), path)
-    if path.suffix.lower() not in IMAGE_SUFFIXES:
-        raise DFKerasError(f"{path} is not a picture, a folder of pictures, a faceset, an .npy or an .npz.")
-    return [Picture(Path(path.name), functools.partial(read_image, path))]
+    if opened.is_video:
+        raise DFKerasError(f"{opened.path} is not a picture, a folder of pictures, a faceset, an .npy or an .npz.")
+    folder = opened.path if opened.path.is_dir() else opened.path.parent
+    return [Picture(path.relative_to(folder), functools.partial(read_image, path)) for path in opened.files]
 
 
 def _from_array(array: np.ndarray, origin: object) -> list[Picture]:

@@ -1,62 +1,192 @@
-"""Which of the people in a shot to use."""
+"""Which of the people in footage to use. When in doubt, a face is left alone."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from dfkeras.errors import DFKerasError
 from dfkeras.faces import identity
-from dfkeras.faces.tracking import Scene
+from dfkeras.faces.appearance import ALIKE, NEARLY_EQUAL, Appearance
+from dfkeras.faces.source import Sequence, Stills
+from dfkeras.faces.tracking import Scene, Sighting
 from dfkeras.settings.footage import Who
 
-_RECHECK_FRAMES = 12
+_RECHECK_FRAMES = 6
+_TRACKS_REMEMBERED = 16
+_FRAMES_TO_SETTLE = 3  # a face seen for less than this may be a false detection
 
 
-@dataclasses.dataclass
 class Chooser:
     """Keeps the sightings of `who`: `all`, `main`, a list of tracks, or the person in a photo."""
 
-    who: Who
-    chosen: list[int] = dataclasses.field(default_factory=list)
-    others: list[int] = dataclasses.field(default_factory=list)
-    """Tracks seen beside a chosen one, which must therefore be someone else."""
-
-    def __post_init__(self) -> None:
-        is_photo = isinstance(self.who, str) and self.who not in ("all", "main")
-        self._reference = identity.describe_photo(Path(str(self.who))) if is_photo else None
+    def __init__(self, who: Who, footage: Stills | Sequence) -> None:
+        self.who = who
+        self.chosen: set[int] = set()
+        self.left: set[int] = set()
+        """The tracks that were seen and never chosen."""
+        self._footage = footage
+        photo = reference_photo(who)
+        self._reference = identity.Portrait.from_photo(photo) if photo else None
+        self._person = _MainPerson() if self._reference is None else _PersonInPhoto(self._reference)
 
     def filter(self, scenes: Iterable[Scene]) -> Iterator[Scene]:
         for scene in scenes:
-            tracks = self._choose(scene)
-            self.chosen += [track for track in tracks if track not in self.chosen[-64:]]
-            left_out = [each.track for each in scene.sightings if each.track not in tracks] if tracks else []
-            self.others += [track for track in left_out if track not in self.others[-64:]]
-            yield dataclasses.replace(scene, sightings=[each for each in scene.sightings if each.track in tracks])
+            kept = self._choose(scene)
+            self.chosen.update(each.number for each in kept)
+            self.left.update(each.number for each in scene.sightings if each.number not in self.chosen)
+            self.left.difference_update(each.number for each in kept)
+            yield dataclasses.replace(scene, sightings=kept)
 
-    def _choose(self, scene: Scene) -> list[int]:
-        present = [each.track for each in scene.sightings]
-        if self.who == "all" or isinstance(self.who, list):
-            return [track for track in present if self.who == "all" or track in self.who]
-        if known := [track for track in present if track in self.chosen[-64:]]:
-            return known[:1]
-        candidates = [each for each in scene.sightings if each.track not in self.others[-64:]]
-        if self._reference is None:
-            return [max(candidates, key=lambda each: each.region.side).track] if candidates else []
-        distances = {
-            each.track: np.linalg.norm(identity.describe(scene.frame.image, each.landmarks) - self._reference)
-            for each in candidates
-            if (scene.frame.index - each.stretch) % _RECHECK_FRAMES == 0 or scene.starts_shot
-        }
-        return sorted(
-            (track for track in distances if distances[track] < identity.SAME_PERSON), key=distances.__getitem__
-        )[:1]
-
-    def require_someone(self, footage: Path, tracks_seen: int) -> None:
+    def require_someone(self) -> None:
+        path, seen = self._footage.path, self.chosen | self.left
+        if not seen:
+            raise DFKerasError(f"No face was found in {path}.")
         missing = [track for track in self.who if track not in self.chosen] if isinstance(self.who, list) else []
-        if not tracks_seen:
-            raise DFKerasError(f"No face was found in {footage}.")
         if missing or not self.chosen:
             wanted = f"track {missing[0]}" if missing else f"face like the one in {self.who}"
-            raise DFKerasError(f"There is no {wanted} in {footage}. Its tracks are 0 to {tracks_seen - 1}.")
+            raise DFKerasError(f"There is no {wanted} in {path}. Its tracks are 0 to {max(seen)}.")
+
+    def _choose(self, scene: Scene) -> list[Sighting]:
+        if self.who == "all":
+            return scene.sightings
+        if isinstance(self.who, list):
+            return [each for each in scene.sightings if each.number in self.who]
+        if not scene.sightings:
+            return []
+        sighting = self._in_still(scene) if isinstance(self._footage, Stills) else self._person.find_in(scene)
+        return [] if sighting is None else [sighting]
+
+    def _in_still(self, scene: Scene) -> Sighting | None:
+        if self._reference is None:
+            return _largest(scene.sightings)
+        best, best_distance = None, math.inf
+        for sighting in scene.sightings:
+            portrait = identity.Portrait.of(scene.frame.image, sighting.landmarks)
+            if portrait.is_surely(self._reference) and portrait.distance(self._reference) < best_distance:
+                best, best_distance = sighting, portrait.distance(self._reference)
+        return best
+
+
+def reference_photo(who: Who) -> Path | None:
+    if isinstance(who, str) and who not in ("all", "main"):
+        return Path(who)
+    return None
+
+
+class _Checks:
+    """Comparing faces is slow, so a track is looked at in each of its first frames and then now and again."""
+
+    def __init__(self) -> None:
+        self._first_seen: dict[int, int] = {}
+
+    def is_due(self, scene: Scene, sighting: Sighting) -> bool:
+        age = scene.frame.index - self._first_seen.setdefault(sighting.track, scene.frame.index)
+        return age < _FRAMES_TO_SETTLE or age % _RECHECK_FRAMES == 0
+
+
+class _MainPerson:
+    """The largest face as a shot opens, and nobody else until the next cut."""
+
+    def __init__(self) -> None:
+        self._own_tracks: set[int] = set()
+        self._bystanders: set[int] = set()
+        """Tracks seen beside the main person, which must therefore be someone else."""
+        self._appearances: dict[int, Appearance] = {}
+        self._frames_in_shot = 0
+        self._checks = _Checks()
+
+    def find_in(self, scene: Scene) -> Sighting | None:
+        if scene.starts_shot:
+            self._frames_in_shot = 0
+        main = self._pick(scene)
+        if main is None:
+            return None
+        self._frames_in_shot += 1
+        beside = {each.track for each in scene.sightings if each is not main}
+        self._bystanders |= beside
+        self._own_tracks -= beside
+        self._own_tracks.add(main.track)
+        for sighting in [*(each for each in scene.sightings if each is not main), main]:
+            self._remember(sighting)
+        return main
+
+    def _pick(self, scene: Scene) -> Sighting | None:
+        own = [each for each in scene.sightings if each.track in self._own_tracks]
+        if own:
+            return min(own, key=lambda each: each.track)
+        returning, strangers = [], []
+        for sighting in scene.sightings:
+            if sighting.track in self._bystanders or not self._checks.is_due(scene, sighting):
+                continue
+            to_main = self._distance(sighting, self._own_tracks)
+            to_bystander = self._distance(sighting, self._bystanders)
+            if min(to_main, to_bystander) >= ALIKE:
+                strangers.append(sighting)
+            elif to_main <= to_bystander:
+                returning.append(sighting)
+        if returning:
+            return _largest(returning)
+        if strangers and self._frames_in_shot < _FRAMES_TO_SETTLE:
+            return _largest(strangers)
+        return None
+
+    def _distance(self, sighting: Sighting, tracks: set[int]) -> float:
+        appearances = [appearance for track, appearance in self._appearances.items() if track in tracks]
+        return min((appearance.careful_distance(sighting.look) for appearance in appearances), default=math.inf)
+
+    def _remember(self, sighting: Sighting) -> None:
+        # Taken out and put back, so that the first in the dictionary is the one seen longest ago.
+        appearance = self._appearances.pop(sighting.track, None) or Appearance(sighting.look)
+        appearance.add(sighting.look)
+        self._appearances[sighting.track] = appearance
+        if len(self._appearances) > _TRACKS_REMEMBERED:
+            del self._appearances[next(iter(self._appearances))]
+
+
+class _PersonInPhoto:
+    """Whoever the recognition network takes for the person in a photo.
+
+    The network is slow and poor at profiles, so a track that it has recognised is trusted while its look carries on.
+    """
+
+    def __init__(self, reference: identity.Portrait) -> None:
+        self._reference = reference
+        self._recognised: dict[int, Appearance] = {}
+        self._bystanders: set[int] = set()
+        self._checks = _Checks()
+
+    def find_in(self, scene: Scene) -> Sighting | None:
+        if scene.starts_shot:
+            self._recognised, self._bystanders = {}, set()
+        person = self._already_recognised(scene) or self._newly_recognised(scene)
+        if person is not None:
+            self._recognised.setdefault(person.track, Appearance(person.look)).add(person.look)
+            self._bystanders.update(each.track for each in scene.sightings if each is not person)
+        return person
+
+    def _already_recognised(self, scene: Scene) -> Sighting | None:
+        for sighting in scene.sightings:
+            if sighting.track not in self._recognised:
+                continue
+            if self._recognised[sighting.track].distance(sighting.look) < NEARLY_EQUAL:
+                return sighting
+            if self._distance(scene, sighting) < identity.PERHAPS_SAME_PERSON:
+                return sighting
+        return None
+
+    def _newly_recognised(self, scene: Scene) -> Sighting | None:
+        best, best_distance = None, identity.SAME_PERSON
+        for sighting in scene.sightings:
+            if sighting.track not in self._bystanders and self._checks.is_due(scene, sighting):
+                distance = self._distance(scene, sighting)
+                if distance < best_distance:
+                    best, best_distance = sighting, distance
+        return best
+
+    def _distance(self, scene: Scene, sighting: Sighting) -> float:
+        return identity.Portrait.of(scene.frame.image, sighting.landmarks).distance(self._reference)
+
+
+def _largest(sightings: list[Sighting]) -> Sighting:
+    return max(sightings, key=lambda each: each.region.side)

@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
 import cv2
@@ -50,6 +50,11 @@ class Region(NamedTuple):
         return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
 
 
+def is_apart(region: Region, others: Iterable[Region]) -> bool:
+    """Whether `region` is too far from all of `others` to be around the same face."""
+    return all(region.distance(other) > 0.6 for other in others)
+
+
 class _Network:
     def __init__(self, name: str) -> None:
         from ai_edge_litert.interpreter import Interpreter
@@ -73,6 +78,18 @@ class FaceFinder:
     def __init__(self) -> None:
         self.detector, self.mesh = _Network(DETECTOR), _Network(MESH)
 
+    def search(
+        self, image: np.ndarray, small_faces: bool = True, known: Iterable[Region] = ()
+    ) -> list[tuple[np.ndarray, Region]]:
+        """The landmarks and region of each face that is not among the `known`, from left to right."""
+        faces, taken = [], list(known)
+        for region in sorted(self.detect(image, small_faces), key=lambda region: region.centre.real):
+            found = self.locate(image, region) if is_apart(region, taken) else None
+            if found and is_apart(found[1], taken):
+                faces.append(found)
+                taken.append(found[1])
+        return faces
+
     def detect(self, image: np.ndarray, small_faces: bool = True) -> list[Region]:
         """Likely faces, the surest first. `small_faces` also searches large pictures tile by tile."""
         found = []
@@ -81,7 +98,7 @@ class FaceFinder:
                 found.append((score, region._replace(centre=region.centre + complex(left, top))))
         regions: list[Region] = []
         for _, region in sorted(found, key=lambda pair: -pair[0]):
-            if all(region.distance(kept) > 0.6 for kept in regions):
+            if is_apart(region, regions):
                 regions.append(region)
         return regions
 

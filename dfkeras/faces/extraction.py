@@ -1,32 +1,66 @@
 """From footage to a folder of aligned faces."""
 
 import hashlib
+import itertools
 import json
 import logging
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import filelock
 import numpy as np
+import pydantic
 
 from dfkeras.errors import DFKerasError, abridge
 from dfkeras.faces import geometry
-from dfkeras.faces.choosing import Chooser
-from dfkeras.faces.detection import Region
-from dfkeras.faces.drawn import drawn_faceset
+from dfkeras.faces.choosing import Chooser, reference_photo
 from dfkeras.faces.face import Face
-from dfkeras.faces.faceset import Faceset, NotAFaceset, open_faceset
-from dfkeras.faces.tracking import Scene, Sighting, Tracker, steady
-from dfkeras.files import PathLike, cache_folder, publishing, remove, write_text
-from dfkeras.media.footage import Footage, Frame
+from dfkeras.faces.faceset import Faceset, open_faceset
+from dfkeras.faces.source import Sequence, Stills, open_footage
+from dfkeras.faces.tracking import Scene, Sighting, find_faces
+from dfkeras.files import PathLike, publishing, write_text
+from dfkeras.media.footage import Frame, is_deep
+from dfkeras.outputs import Output
 from dfkeras.progress import with_progress
-from dfkeras.settings.base import DRAWN_PREFIX
+from dfkeras.settings.arguments import from_arguments
 from dfkeras.settings.footage import ExtractSettings
 
 log = logging.getLogger(__name__)
 
+VERSION = 2
+"""Raise it whenever the same footage would give other faces, so that cached ones are made again."""
+
 _RECORD = ".extraction.json"
 _RECORD_EVERY = 100
+
+
+class Record(pydantic.BaseModel):
+    """How far an extraction has come, kept beside its faces."""
+
+    job: str
+    """A digest of the footage and the settings."""
+    version: int = 1
+    frame: int = 0
+    """The first frame whose faces are not written yet."""
+    shot_start: int = 0
+    first_track: int = 0
+    """The first frame of the latest shot, and its first track: where tracking can start again."""
+    chosen: set[int] = set()
+    """The tracks taken so far."""
+    faces: int = 0
+    face_bytes: int = 0
+    done: bool = False
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        """None if the record is missing or damaged."""
+        try:
+            return cls.model_validate_json((folder / _RECORD).read_bytes())
+        except (FileNotFoundError, NotADirectoryError, pydantic.ValidationError):
+            return None
+
+    def write(self, folder: Path) -> None:
+        write_text(folder / _RECORD, self.model_dump_json())
 
 
 def extract(source: PathLike, output: PathLike, **settings: Any) -> Faceset:
@@ -34,93 +68,88 @@ def extract(source: PathLike, output: PathLike, **settings: Any) -> Faceset:
 
     The keywords are those of `ExtractSettings`. Run again, it carries on where it stopped.
     """
-    footage, output, chosen = Footage(Path(source)), Path(output), ExtractSettings(**settings)
-    job = _job(footage, chosen)
-    record = _read_record(output)
-    if record.get("job") != job:
-        if output.exists() and (not output.is_dir() or any(output.glob("[!.]*"))):
-            raise DFKerasError(
-                f"{output} holds other files, or faces from other footage or settings. Choose a new folder."
-            )
-        record = {"job": job, "frame": 0, "next_track": 0, "remembered": {}, "chosen": [], "others": []}
-    if not record.get("done"):
-        _extract_from(footage, output, chosen, record)
-    return open_faceset(output)
+    checked = from_arguments(ExtractSettings, settings, "extract")
+    footage = open_footage(source)
+    folder = Path(output).expanduser().resolve()
+    job = digest([footage.fingerprint, checked.model_dump()])
+    is_empty = not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*")))
+    record = Record(job=job, version=VERSION) if is_empty else Record.read(folder)
+    if record is None or record.job != job:
+        raise DFKerasError(
+            f"{folder} holds other files, or faces that its {_RECORD} does not show to be from this footage and "
+            "these settings. Choose a new folder."
+        )
+    Output(folder, [footage.path, reference_photo(checked.who)], overwrite=True)  # for its checks alone
+    if record.version == 1 and _version_1_went_wrong(footage, checked):
+        raise DFKerasError(
+            f"The faces in {folder} are from an earlier dfkeras, which misread such footage. Choose a new folder."
+        )
+    if not record.done:
+        carry_on(footage, folder, checked, record)
+    return open_faceset(folder)
 
 
-def load_faces(location: PathLike, face_type: str = "wf", drawn_size: int = 256) -> Faceset:
-    """The faces of a faceset as they are; of footage, its main face, extracted once into the cache."""
-    if str(location).startswith(DRAWN_PREFIX):
-        return drawn_faceset(str(location).removeprefix(DRAWN_PREFIX), drawn_size)
-    try:
-        return open_faceset(location)
-    except NotAFaceset:
-        path = Path(location).expanduser().resolve()
-    settings = ExtractSettings(face_type="head" if face_type == "head" else "wf", who="main")
-    folder = cache_folder() / "faces" / _digest([str(path), settings.face_type])
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with filelock.FileLock(folder.with_suffix(".lock")):
-        if _read_record(folder).get("job") != _job(Footage(path), settings):
-            remove(folder)
-        return extract(path, folder, **settings.model_dump())
-
-
-def _digest(value: Any) -> str:
+def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
-def _job(footage: Footage, settings: ExtractSettings) -> str:
-    return _digest([footage.fingerprint, settings.model_dump()])
+def _version_1_went_wrong(footage: Stills | Sequence, settings: ExtractSettings) -> bool:
+    """It gave deep video false colours, and could take the wrong person from photos."""
+    if footage.is_video:
+        return any(is_deep(frame.source.format) for frame in itertools.islice(footage.frames(), 1))
+    return isinstance(footage, Stills) and len(footage.files) > 1 and settings.who != "all"
 
 
-def _read_record(folder: Path) -> dict[str, Any]:
-    return json.loads((folder / _RECORD).read_bytes()) if (folder / _RECORD).is_file() else {}
-
-
-def _extract_from(footage: Footage, output: Path, settings: ExtractSettings, record: dict[str, Any]) -> None:
-    remembered = {
-        int(track): (seen, Region(complex(x, y), *rest)) for track, (seen, x, y, *rest) in record["remembered"].items()
-    }
-    tracker, chooser = (
-        Tracker(record["next_track"], remembered),
-        Chooser(settings.who, record["chosen"], record["others"]),
-    )
-    log.info("Extracting faces from %s into %s", footage.path, output)
-    write_text(output / _RECORD, json.dumps(record))
-
-    def noted(scene: Scene) -> Scene:
-        """Keep the record at the frame being written, which the tracker has run ahead of."""
-        record["remembered"] = {
-            str(each.track): [scene.frame.index, each.region.centre.real, each.region.centre.imag, *each.region[1:]]
-            for each in scene.sightings
-        }
-        record["next_track"] = max([record["next_track"], *(each.track + 1 for each in scene.sightings)])
-        return scene
-
-    scenes = map(noted, steady(tracker.follow(footage.frames(record["frame"], skip_unreadable=True))))
-    faceless, stems_repeat = [], len({path.stem.lower() for path in footage.files}) < len(footage.files)
-    for scene in with_progress(chooser.filter(scenes), "Extracting", footage.count and footage.count - record["frame"]):
+def carry_on(footage: Stills | Sequence, folder: Path, settings: ExtractSettings, record: Record) -> None:
+    """Write the faces from `record.frame` on, keeping the record up to date."""
+    chooser = Chooser(settings.who, footage)
+    chooser.chosen = record.chosen
+    log.info("Extracting faces from %s into %s", footage.path, folder)
+    record.write(folder)
+    # Who is who follows from all of a shot so far, so an interrupted one is tracked again from its start.
+    frames = footage.frames(record.shot_start, skip_unreadable=True)
+    scenes = chooser.filter(_noting_shots(find_faces(footage, frames, record.first_track), record))
+    stems_repeat = len({path.stem.lower() for path in footage.files}) < len(footage.files)
+    faceless = []
+    for scene in with_progress(scenes, "Extracting", footage.count and footage.count - record.shot_start):
         frame = scene.frame
-        faceless += [] if scene.sightings else [frame.name]
-        for sighting in scene.sightings if frame.index % settings.every == 0 else []:
-            face = align(frame, sighting, settings.face_type, settings.size)
-            with publishing(output / (f"{frame.index + 1:05d}-" * stems_repeat + face.name), durable=False) as partial:
-                partial.write_bytes(face.data)
-        record["frame"] = frame.index + 1
-        if record["frame"] % _RECORD_EVERY == 0:
-            write_text(output / _RECORD, json.dumps(record))
+        if frame.index < record.frame:
+            continue
+        if not scene.sightings:
+            faceless.append(frame.name)
+        if frame.index % settings.every == 0:
+            for sighting in scene.sightings:
+                face = align(frame, sighting, settings.face_type, settings.size)
+                name = f"{frame.index + 1:05d}-{face.name}" if stems_repeat else face.name
+                with publishing(folder / name, durable=False) as partial:
+                    partial.write_bytes(face.data)
+                record.faces += 1
+                record.face_bytes += len(face.data)
+        record.frame = frame.index + 1
+        if record.frame % _RECORD_EVERY == 0:
+            record.write(folder)
     try:
-        chooser.require_someone(footage.path, record["next_track"])
+        chooser.require_someone()
     except DFKerasError:
-        (output / _RECORD).unlink()
+        (folder / _RECORD).unlink()
         raise
-    write_text(output / _RECORD, json.dumps(record | {"done": True}))
+    record.done = True
+    record.write(folder)
     if faceless:
-        log.info("No face taken from %d frames%s", len(faceless), "" if footage.is_video else f": {abridge(faceless)}")
-    if chooser.others and settings.who == "main":
+        names = "" if footage.is_video else f": {abridge(faceless)}"
+        log.info("No face taken from %d frames%s", len(faceless), names)
+    if chooser.left and settings.who == "main":
         log.warning(
-            "%s shows several people; the largest was taken. `dfkeras extract --who` chooses another.", footage.path
+            "%s shows several people; the main one was taken. `dfkeras extract --who` chooses another.", footage.path
         )
+
+
+def _noting_shots(scenes: Iterable[Scene], record: Record) -> Iterator[Scene]:
+    for scene in scenes:
+        if scene.starts_shot and scene.sightings:
+            record.shot_start = scene.frame.index
+            record.first_track = min(each.track for each in scene.sightings)
+        yield scene
 
 
 def align(frame: Frame, sighting: Sighting, face_type: str, size: int | None) -> Face:

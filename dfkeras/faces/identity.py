@@ -3,7 +3,7 @@
 import functools
 import importlib.util
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from dfkeras.media.images import read_image, to_uint8
 
 SAME_PERSON = 0.55
 """Descriptors nearer than this show one person."""
+SURELY_SAME_PERSON, PERHAPS_SAME_PERSON = 0.45, 0.6
+"""The limits where other evidence speaks against that, and for it."""
+
+
+@functools.cache
+def is_installed() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("dlib", "face_recognition_models"))
 
 
 @functools.cache
@@ -39,9 +46,35 @@ def describe(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     )
 
 
+class Portrait(NamedTuple):
+    descriptor: np.ndarray
+    pose: np.ndarray
+    """Pitch and yaw, in degrees."""
+
+    @classmethod
+    def of(cls, image: np.ndarray, landmarks: np.ndarray) -> Self:
+        aligned = geometry.transform_points(geometry.alignment(landmarks, "whole_face", 256), landmarks)
+        return cls(describe(image, landmarks), np.degrees(geometry.head_pose(aligned, 256)[:2]))
+
+    @classmethod
+    def from_photo(cls, path: Path) -> Self:
+        image = read_image(path)
+        faces = FaceFinder().search(image)
+        if len(faces) != 1:
+            raise DFKerasError(f"A reference photo should show one face, and {path} shows {len(faces)}.")
+        return cls.of(image, faces[0][0])
+
+    def distance(self, other: "Portrait") -> float:
+        return float(np.linalg.norm(self.descriptor - other.descriptor))
+
+    def is_surely(self, other: "Portrait") -> bool:
+        """For picking one person from many strangers, among whom a few are bound to be within `SAME_PERSON`.
+
+        A turn of the head takes anyone's descriptor further off, so the limit widens with it.
+        """
+        turn = np.linalg.norm(self.pose - other.pose)
+        return bool(self.distance(other) < np.interp(turn, (10, 30), (SURELY_SAME_PERSON, SAME_PERSON)))
+
+
 def describe_photo(path: Path) -> np.ndarray:
-    image, finder = read_image(path), FaceFinder()
-    faces = [found for region in finder.detect(image) if (found := finder.locate(image, region))]
-    if len(faces) != 1:
-        raise DFKerasError(f"A reference photo should show one face, and {path} shows {len(faces)}.")
-    return describe(image, faces[0][0])
+    return Portrait.from_photo(path).descriptor

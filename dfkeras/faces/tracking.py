@@ -4,20 +4,22 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from dfkeras.faces import geometry
-from dfkeras.faces.detection import FaceFinder, Region
+from dfkeras.faces.appearance import Look
+from dfkeras.faces.detection import FaceFinder, Region, is_apart
+from dfkeras.faces.linking import Candidate, Linker
+from dfkeras.faces.shots import CutDetector
+from dfkeras.faces.source import Sequence, Stills
 from dfkeras.media.footage import Frame
-from dfkeras.media.images import to_uint8
 
 STEADY_RADIUS = 6
 """Frames on each side that a frame's landmarks are averaged with."""
 _SEARCH_EVERY, _SMALL_FACES_EVERY = 3, 12
-_REMEMBER_FRAMES = 50
 _FLOW_SIZE = 160
 
 
@@ -26,13 +28,21 @@ class Sighting:
     """One face in one frame."""
 
     track: int
-    """Counts from 0 in order of appearance. A track ends at a cut."""
+    """Counts from 0 in order of appearance. A track ends at a cut; in stills, every face has its own."""
     landmarks: np.ndarray
     region: Region
+    look: Look
     stretch: int = 0
     """The frame since which it has been followed without a break."""
     travel: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((68, 2)))
     """How far optical flow has carried each landmark since then."""
+    stored_number: int | None = None
+    """For a face from a faceset, the number that its file name ends in."""
+
+    @property
+    def number(self) -> int:
+        """The track as the user knows it."""
+        return self.track if self.stored_number is None else self.stored_number
 
 
 @dataclasses.dataclass
@@ -40,85 +50,99 @@ class Scene:
     frame: Frame
     sightings: list[Sighting]
     starts_shot: bool = False
+    """Whether these are the first faces since a cut."""
+
+
+def find_faces(footage: Stills | Sequence, frames: Iterable[Frame], first_track: int = 0) -> Iterator[Scene]:
+    """The faces in these frames of `footage`: tracked and steadied in a sequence, searched afresh in each still."""
+    if isinstance(footage, Stills):
+        return _search_each(frames, first_track)
+    return steady(Tracker(first_track).follow(frames))
+
+
+def _search_each(frames: Iterable[Frame], first_track: int) -> Iterator[Scene]:
+    finder, tracks = FaceFinder(), itertools.count(first_track)
+    for frame in frames:
+        image = frame.rgb8()
+        sightings = [
+            Sighting(next(tracks), landmarks, region, Look(image, landmarks), frame.index)
+            for landmarks, region in finder.search(image)
+        ]
+        yield Scene(frame, sightings, starts_shot=True)
+
+
+class _Found(NamedTuple):
+    landmarks: np.ndarray
+    candidate: Candidate
+    travel: np.ndarray | None = None
+    """Known if it was followed from the frame before."""
 
 
 class Tracker:
-    """Turns frames into scenes. Unrelated photos look like cuts, so each is searched afresh."""
+    """Turns consecutive frames into scenes."""
 
-    def __init__(self, next_track: int = 0, remembered: dict[int, tuple[int, Region]] | None = None) -> None:
-        self.finder = FaceFinder()
-        self.next_track = next_track
-        self.remembered = remembered or {}
-        """When and where each recent track was last seen."""
+    def __init__(self, first_track: int = 0) -> None:
+        self._finder, self._cuts, self._linker = FaceFinder(), CutDetector(), Linker(first_track)
 
     def follow(self, frames: Iterable[Frame]) -> Iterator[Scene]:
-        previous, thumbnail, change = None, np.zeros(0), 0.0
+        previous = np.zeros(0)
         sightings: list[Sighting] = []
         for frame in frames:
-            image = np.ascontiguousarray(to_uint8(frame.image[..., :3]))
-            last_thumbnail, thumbnail = (
-                thumbnail,
-                cv2.resize(cv2.resize(image, (256, 256)), (32, 32), interpolation=cv2.INTER_AREA),
+            image = frame.rgb8()
+            self._cuts.see(image)
+            before = sightings if previous.shape == image.shape else []
+            followed = self._follow_each(previous, image, before)
+            faces = followed + self._newcomers(frame.index, image, followed, is_one_lost=len(followed) < len(before))
+            starts_shot = bool(faces) and self._cuts.starts_shot(
+                self._linker.any_carries_on([face.candidate for face in faces])
             )
-            cut = not self.remembered
-            if previous is not None:
-                last_change, change = change, float(cv2.absdiff(thumbnail, last_thumbnail).mean()) / 255
-                is_jump = change > min(0.15, 0.04 + 3 * last_change)
-                cut = previous.shape != image.shape or (is_jump and not self._carries_on(previous, image, sightings))
-                if change > 0.004 + 4 * last_change:  # perhaps a jump cut: keep the tracks, but average nothing across
-                    sightings = [dataclasses.replace(each, stretch=frame.index) for each in sightings]
-            if cut:
-                sightings, self.remembered = [], {}
-            sightings = self._update(frame.index, image, previous, sightings, cut)
+            if starts_shot:
+                self._linker.end_tracks()
+                if followed:  # from regions of the shot before, which would bias their landmarks
+                    faces = self._newcomers(frame.index, image, [], is_one_lost=True)
+            sightings = self._linked(frame.index, faces, before)
             previous = image
-            yield Scene(frame, sightings, cut)
+            yield Scene(frame, sightings, starts_shot)
 
-    def _carries_on(self, previous: np.ndarray, image: np.ndarray, before: list[Sighting]) -> bool:
-        """Whether a face still looks the same, so that a jump in the picture is a whip pan or a passer-by."""
+    def _follow_each(self, previous: np.ndarray, image: np.ndarray, before: list[Sighting]) -> list[_Found]:
+        faces: list[_Found] = []
         for old in before:
-            if found := self.finder.locate(image, old.region):
-                pairs = ((previous, old.landmarks), (image, found[0]))
-                views = [geometry.crop(each, geometry.alignment(points, "h", 24), 24) for each, points in pairs]
-                if cv2.absdiff(*views).mean() < 10:
-                    return True
-        return False
-
-    def _update(
-        self, index: int, image: np.ndarray, previous: np.ndarray | None, before: list[Sighting], cut: bool
-    ) -> list[Sighting]:
-        now: list[Sighting] = []
-
-        def is_new(region: Region) -> bool:
-            return all(region.distance(other.region) > 0.6 for other in now)
-
-        for old in before if previous is not None else []:
             flow = _flow(previous, image, old)
             # The landmarks lean with the face's place in its region, so the region moves with the face.
             moved = old.region._replace(centre=old.region.centre + complex(*np.median(flow[17:], axis=0)))
-            if (found := self.finder.locate(image, moved)) and is_new(found[1]):
-                now.append(Sighting(old.track, *found, old.stretch, old.travel + flow))
-        lost = len(now) < len(before)
-        if not now or lost or index % _SEARCH_EVERY == 0:
-            thorough = cut or lost or previous is None or index % _SMALL_FACES_EVERY == 0
-            regions = self.finder.detect(image, small_faces=thorough)
-            for region in sorted(regions, key=lambda region: region.centre.real):
-                if is_new(region) and (found := self.finder.locate(image, region)) and is_new(found[1]):
-                    now.append(Sighting(self._track_for(found[1], now), *found, index))
-        recent = {track: seen for track, seen in self.remembered.items() if index - seen[0] < _REMEMBER_FRAMES}
-        self.remembered = recent | {each.track: (index, each.region) for each in now}
-        return now
+            found = self._finder.locate(image, moved)
+            if found is None:
+                continue
+            landmarks, region = found
+            if is_apart(region, [face.candidate.region for face in faces]):
+                candidate = Candidate(region, Look(image, landmarks), old.track)
+                faces.append(_Found(landmarks, candidate, old.travel + flow))
+        return faces
 
-    def _track_for(self, region: Region, taken: list[Sighting]) -> int:
-        """A face that comes back where one was lost is the same face."""
-        free = set(self.remembered) - {each.track for each in taken}
-        distance, track = min(((region.distance(self.remembered[each][1]), each) for each in free), default=(9, 0))
-        if distance < 0.8:
-            return track
-        self.next_track += 1
-        return self.next_track - 1
+    def _newcomers(self, index: int, image: np.ndarray, followed: list[_Found], is_one_lost: bool) -> list[_Found]:
+        is_thorough = is_one_lost or self._cuts.is_jump or index % _SMALL_FACES_EVERY == 0
+        if followed and not is_thorough and index % _SEARCH_EVERY != 0:
+            return []
+        known = [face.candidate.region for face in followed]
+        return [
+            _Found(landmarks, Candidate(region, Look(image, landmarks)))
+            for landmarks, region in self._finder.search(image, small_faces=is_thorough, known=known)
+        ]
+
+    def _linked(self, index: int, faces: list[_Found], before: list[Sighting]) -> list[Sighting]:
+        stretches = {old.track: old.stretch for old in before}
+        tracks = self._linker.link(index, [face.candidate for face in faces])
+        sightings = []
+        for track, (landmarks, candidate, travel) in zip(tracks, faces, strict=True):
+            sighting = Sighting(track, landmarks, candidate.region, candidate.look, stretch=index)
+            # A jolt may be a jump cut: the track goes on, but nothing is averaged across it.
+            if travel is not None and track == candidate.followed_from and not self._cuts.is_jolt:
+                sighting.stretch, sighting.travel = stretches[track], travel
+            sightings.append(sighting)
+        return sightings
 
 
-def _flow(previous: Any, image: np.ndarray, old: Sighting) -> np.ndarray:
+def _flow(previous: np.ndarray, image: np.ndarray, old: Sighting) -> np.ndarray:
     """How each landmark's surroundings moved, which is far more precise than where the landmark is."""
     matrix = old.region.matrix(_FLOW_SIZE)
     patches = [cv2.cvtColor(geometry.crop(each, matrix, _FLOW_SIZE), cv2.COLOR_RGB2GRAY) for each in (previous, image)]

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import logging
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,11 @@ import numpy as np
 
 from dfkeras.config.checking import check
 from dfkeras.errors import DFKerasError, abridge
-from dfkeras.faces import open_faceset
+from dfkeras.faces.alignments import Alignments
 from dfkeras.faces.choosing import Chooser
-from dfkeras.faces.detection import Region
-from dfkeras.faces.tracking import Scene, Sighting, Tracker, steady
+from dfkeras.faces.source import open_footage
+from dfkeras.faces.tracking import Scene, Sighting, find_faces
 from dfkeras.files import PathLike
-from dfkeras.media.footage import Footage
 from dfkeras.merge.compositing import Compositor, Placement
 from dfkeras.merge.outputs import Outputs
 from dfkeras.progress import with_progress
@@ -33,25 +33,33 @@ def merge(run: Any, source: PathLike, output: PathLike, *, overwrite: bool = Fal
     """Swap the face in a video, a folder of frames or a photo.
 
     Args:
-        run: a run folder, or a swap model.
+        run: a run folder, one of its checkpoints, a `.keras` file, or a swap model.
         output: a video, a picture or a folder, by its suffix.
-        settings: the keys of `MergeSettings`.
+        settings: the keys of `MergeSettings`. `segmenter` may also be a model.
     """
-    chosen, footage = check(MergeSettings, settings), Footage(Path(source).expanduser())
-    outputs = Outputs(footage, Path(output).expanduser(), chosen, overwrite)
-    chooser = Chooser("all" if chosen.alignments and "who" not in settings else chosen.who)
-    model = load(run) if isinstance(run, str | Path) else run
+    live_segmenter = settings.get("segmenter") if hasattr(settings.get("segmenter"), "segment") else None
+    if live_segmenter is not None:
+        settings["segmenter"] = "<in memory>"  # settings hold text, and need only know that there is one
+    chosen = check(MergeSettings, settings)
+    footage = open_footage(source)
+    outputs = Outputs(footage, Path(output).expanduser(), chosen, overwrite, run=run)
+    alignments = Alignments(chosen.alignments) if chosen.alignments else None
+    is_settled = chosen.who == "main" and alignments is not None and alignments.holds_one_person
+    chooser = Chooser("all" if is_settled else chosen.who, footage)
+    model = load(run) if isinstance(run, str | os.PathLike) else run
     if not hasattr(model, "swap"):
         raise DFKerasError(f"{run} is not a swap model. To apply another family, use `dfkeras predict`.")
     if chosen.morph is not None and not hasattr(model.settings, "morph_factor"):
         raise DFKerasError("morph is only for AMP models.")
-    compositor = Compositor(chosen, chosen.segmenter and load_segmenter(chosen.segmenter))
+    segmenter = live_segmenter
+    if segmenter is None and chosen.segmenter:
+        segmenter = load_segmenter(chosen.segmenter)
+    compositor = Compositor(chosen, segmenter)
     outputs.resolution = model.settings.resolution
 
     first, last = chosen.frames or (1, footage.count or np.inf)
     # Tracking starts at the top whatever the range, so that tracks keep the numbers that `extract` gives.
-    tracker = None if chosen.alignments else Tracker()
-    scenes = steady(tracker.follow(footage.frames())) if tracker else _from_alignments(footage, str(chosen.alignments))
+    scenes = alignments.scenes(footage) if alignments else find_faces(footage, footage.frames())
     moving = itertools.islice(_with_motion(chooser.filter(scenes)), first - 1, chosen.frames and chosen.frames[1])
     if chosen.sheet:
         spacing = 25 if last == np.inf else max(1, (int(last) - first) // (_SHEET_ROWS - 1))
@@ -68,29 +76,18 @@ def merge(run: Any, source: PathLike, output: PathLike, *, overwrite: bool = Fal
             counts[bool(swaps)] += 1
         if not counts:
             raise DFKerasError(f"{footage.path} ends before frame {first}.")
-        if not counts[True] and not tracker:
+        if not alignments:
+            chooser.require_someone()
+        elif not counts[True]:
             raise DFKerasError(f"No chosen face in {chosen.alignments} is from these frames of {footage.path}.")
-        if tracker:
-            chooser.require_someone(footage.path, tracker.next_track)
     log.info("Wrote %s: %d frames swapped, %d left as they were", output, counts[True], counts[False])
-    if chooser.others and chooser.who == "main":
-        swapped, left = (abridge([str(track) for track in tracks]) for tracks in (chooser.chosen, chooser.others))
+    if chooser.left and chooser.who == "main":
+        swapped, left = _listed(chooser.chosen), _listed(chooser.left)
         log.warning("Several people are in view. Swapped track %s and left %s; who= chooses otherwise.", swapped, left)
 
 
-def _from_alignments(footage: Footage, location: str) -> Iterator[Scene]:
-    def key(name: str) -> str:
-        return Path(name).stem.lstrip("0")
-
-    by_frame = collections.defaultdict(list)
-    for _, face in open_faceset(location).readable(decode=False):
-        if face.source_landmarks is not None and isinstance(face.source_filename, str):
-            points, number = face.source_landmarks, Path(face.name).stem.rpartition("_")[2]
-            region = Region(complex(*points.mean(axis=0)), np.ptp(points, axis=0).max(), 0)
-            by_frame[key(face.source_filename)].append(
-                Sighting(int(number) if number.isdecimal() else 0, points, region)
-            )
-    return (Scene(frame, by_frame.get(key(frame.name), [])) for frame in footage.frames())
+def _listed(tracks: set[int]) -> str:
+    return abridge([str(track) for track in sorted(tracks)])
 
 
 def _with_motion(scenes: Iterable[Scene]) -> Iterator[tuple[Scene, list[complex]]]:
@@ -114,7 +111,7 @@ def _swapped(
     while batch := list(itertools.islice(moving, _FRAMES_AT_ONCE)):
         placements = [
             [
-                Placement(scene.frame.image, each.landmarks, *framing, each.track, motion)
+                Placement(scene.frame.image, each.landmarks, *framing, each.number, motion)
                 for each, motion in zip(scene.sightings, motions, strict=True)
             ]
             for scene, motions in batch
