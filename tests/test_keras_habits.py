@@ -296,6 +296,17 @@ def test_arrays_tuples_and_uint8_train_as_a_dict_does():
         expected.fit(BATCH, sample_weight=np.ones(4), verbose=0)
 
 
+def test_a_segmenter_reads_masks_of_any_type_alike():
+    model, _ = build("fanseg")
+    model.run_eagerly = True
+    pictures, mask = np.zeros((2, 64, 64, 3), np.uint8), np.ones((2, 64, 64, 1), np.uint8)
+    expected = model.test_on_batch(pictures, np.float32(mask))
+    for same in (mask, 255 * mask, mask > 0):
+        assert model.test_on_batch(pictures, same) == expected
+    with pytest.raises(DFKerasError, match="Masks should be shaped"):
+        model.test_on_batch(pictures, mask[..., 0])
+
+
 def test_evaluate_gives_the_terms_of_all_samples_without_compile():
     model = Plain(precision="float32")
     logs = model.evaluate(BATCH, batch_size=3, return_dict=True, verbose=0)

@@ -23,12 +23,15 @@ def size_of(batch: Any) -> int:
 
 
 def as_floats(x: Any) -> Any:
-    """uint8 pictures as float32 in [0, 1], and float64 as float32. Labels and all else are left alone."""
+    """uint8 pictures (N, H, W, C) as float32 in [0, 1], and float64 as float32. Labels are left alone."""
     if isinstance(x, np.ndarray):
         x = tf.convert_to_tensor(x)
     dtype = getattr(x, "dtype", None)
-    if dtype == "uint8" and len(x.shape) >= 3:
-        return keras.ops.cast(x, "float32") / 255
+    if dtype == "uint8" and len(x.shape) >= 4:
+        x = keras.ops.cast(x, "float32")
+        if x.shape[-1] == 1:  # a mask of 0 and 1 is in range already
+            return keras.ops.where(keras.ops.max(x) > 1, x / 255, x)
+        return x / 255
     if dtype == "float64":
         return keras.ops.cast(x, "float32")
     return x

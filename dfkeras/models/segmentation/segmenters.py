@@ -76,7 +76,9 @@ class Segmenter(Model):
 
     def loss_terms(self, batch: Batch, noise: Noise) -> dict[str, Terms]:
         logits = self.unet(batch["input"])
-        found, true = ops.cast(logits > 0, "float32"), batch["mask"]
+        found, true = ops.cast(logits > 0, "float32"), ops.cast(batch["mask"], "float32")
+        if true.shape != logits.shape:
+            raise DFKerasError(f"Masks should be shaped {tuple(logits.shape)}, not {tuple(true.shape)}.")
         shared, either = (ops.sum(combine(found, true), axis=(1, 2, 3)) for combine in (ops.minimum, ops.maximum))
         return {
             "main": {"cross_entropy": losses.sigmoid_cross_entropy(true, logits)},
