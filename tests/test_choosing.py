@@ -93,6 +93,14 @@ def test_alignments_swap_only_the_main_person(tmp_path, naming):
         assert altered_sides(tmp_path / "other", clip, alignments=tmp_path / "renamed", who=1) == "R R R R R R R R"
 
 
+def test_alignments_and_a_search_agree_on_faces_of_like_size(footage, tmp_path):
+    frames = [frame.image for frame in Footage(footage / "two_people.mp4").frames()]
+    clip = write_clip(tmp_path / "clip.mov", frames[:3])
+    extract(clip, tmp_path / "faces", size=64)
+    assert altered_sides(tmp_path / "searched", clip) == "R R R"
+    assert altered_sides(tmp_path / "stored", clip, alignments=tmp_path / "faces") == "R R R"
+
+
 def test_the_largest_face_of_each_photo_is_taken(tmp_path):
     left_larger = shot(("slate", 30, 30, 160), ("copper", 290, 40, 136))
     right_larger = shot(("slate", 42, 40, 136), ("copper", 278, 30, 160))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dfkeras.errors import DFKerasError
-from dfkeras.faces import identity
+from dfkeras.faces import geometry, identity
 from dfkeras.faces.appearance import ALIKE, NEARLY_EQUAL, Appearance
 from dfkeras.faces.source import Sequence, Stills
 from dfkeras.faces.tracking import Scene, Sighting
@@ -189,4 +189,5 @@ class _PersonInPhoto:
 
 
 def _largest(sightings: list[Sighting]) -> Sighting:
-    return max(sightings, key=lambda each: each.region.side)
+    """By the landmarks alone, which is all that a faceset keeps, so that `alignments=` picks the same face."""
+    return max(sightings, key=lambda each: 1 / geometry.scale_of(geometry.alignment(each.landmarks, "whole_face", 1)))
