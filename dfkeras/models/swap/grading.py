@@ -1,4 +1,4 @@
-"""The colours that `merge` would give a swapped face, for the preview."""
+"""About the colours that `merge` would give a swapped face, for the preview."""
 
 import numpy as np
 import tensorflow as tf
@@ -6,8 +6,6 @@ import tensorflow as tf
 from dfkeras.media import color
 from dfkeras.ops import Tensor
 from dfkeras.settings.footage import MergeSettings
-
-_LEAST_MATTE = 1 / 255  # merge counts anything below one grey level as outside
 
 
 def graded(faces: Tensor, shots: Tensor, mattes: Tensor) -> Tensor:
@@ -20,6 +18,7 @@ def _grade(faces: np.ndarray, shots: np.ndarray, mattes: np.ndarray) -> np.ndarr
     mode = MergeSettings().color_transfer
     results = []
     for face, shot, matte in zip(faces, shots, mattes, strict=True):
-        affine = color.fit_linear(mode, face, shot, matte[..., 0] > _LEAST_MATTE)
+        core = matte[..., 0] >= matte.max() / 2  # the feather lies over hair and background
+        affine = color.fit_linear(mode, face, shot, core)
         results.append(color.apply_linear(mode, affine, face))
     return np.asarray(results, "float32")
