@@ -1,13 +1,34 @@
 """Errors that the user can put right, and help with wording them."""
 
+import contextlib
 import difflib
 import importlib
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
+
+log = logging.getLogger(__name__)
 
 
 class DFKerasError(ValueError):
     """A problem with the user's input or machine. The command line shows it without a traceback."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, and the last step was saved."""
+
+    def __init__(self, signal: int) -> None:
+        self.signal = signal
+
+
+@contextlib.contextmanager
+def surviving(action: str) -> Iterator[None]:
+    """Turn any failure into a warning: days of training are worth more than a log, a preview or a report."""
+    try:
+        yield
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+        log.warning("Could not %s: %s. Training goes on.", action, reason.rstrip("."))
 
 
 def suggest(word: object, choices: Iterable[object]) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import shutil
 from collections.abc import Iterator
@@ -93,6 +94,13 @@ def _move(source: Path, target: Path) -> None:
             (source / name).replace(target / name)
     else:
         source.replace(target)
+
+
+def set_aside(path: Path, new_path: Path) -> Path:
+    """Rename a file, adding a number to the new name if that is taken."""
+    numbered = (new_path.with_name(f"{new_path.stem}.{number}{new_path.suffix}") for number in itertools.count(2))
+    free = next(each for each in itertools.chain([new_path], numbered) if not os.path.lexists(each))
+    return path.rename(free)
 
 
 def write_text(path: Path, text: str) -> None:

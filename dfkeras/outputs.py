@@ -12,7 +12,7 @@ from dfkeras.media.images import is_image_name, list_pictures
 PACK_NAMES = ("faceset.pak", "faceset.zip")
 """A folder with no faces of its own stands for the first of these that it holds."""
 
-_RUN_CONTENTS = ("checkpoints", "config.yaml", "metrics.csv", "previews", "report.html")
+_RUN_CONTENTS = ("checkpoints", "config.yaml", "given.json", "metrics.csv", "previews", "report.html")
 
 IsResult = Callable[[Path], bool]
 """Whether a file in an output folder is of the kind that the command writes."""

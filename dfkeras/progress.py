@@ -11,7 +11,14 @@ from rich.progress import track
 
 Item = TypeVar("Item")
 
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Fall silent. Rich would end the program, and with it the work."""
+        self.quiet = True
+
+
+console = _Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def with_progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:

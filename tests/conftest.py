@@ -52,6 +52,15 @@ def face_models(_own_cache):
         shutil.copytree(REAL_CACHE / "face-models", cache_folder() / "face-models", dirs_exist_ok=True)
 
 
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A working folder with line.yaml and its data. The run goes in `run`."""
+    from line import make_project
+
+    monkeypatch.chdir(make_project(tmp_path / "project").parent)
+    return tmp_path / "project"
+
+
 @pytest.fixture(scope="session")
 def swap_run(tmp_path_factory):
     run = tmp_path_factory.mktemp("runs") / "<b>swap & co"

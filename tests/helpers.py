@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +74,10 @@ def saved(run):
     return CheckpointFolder(Path(run) / "checkpoints").newest()
 
 
+def steps(run):
+    return CheckpointFolder(Path(run) / "checkpoints").steps()
+
+
 def rows(run):
     """metrics.csv without its timings."""
     with (Path(run) / "metrics.csv").open(newline="") as file:
@@ -90,6 +95,14 @@ def assert_same_state(run, other, tolerance=0.0):
 
 def cli(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 240
+    while not condition():
+        assert process.poll() is None, process.stderr and process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
 
 
 def close(actual, expected, tolerance):

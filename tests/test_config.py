@@ -103,6 +103,7 @@ def test_the_resolved_config_means_the_same(tmp_path):
     config = read(tmp_path, BASE, "preset=deepfacelab", "stages=[{at: 9, optimizer: {lr_dropout: 0.7}}]")
     assert [stage.optimizer.schedule for stage in config.stages] == ["constant", "cycle"]
     assert parse_config(config.to_dict(), config.output) == config
+    assert parse_config(config.given) == config
 
 
 @pytest.mark.parametrize("family", FAMILIES)

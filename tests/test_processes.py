@@ -14,10 +14,10 @@ import time
 import numpy as np
 import psutil
 import pytest
-from helpers import COMMAND, assert_same_state, cli, rows, saved, tiny_config
+from helpers import COMMAND, assert_same_state, cli, rows, saved, tiny_config, wait_until
 
-from dfkeras.callbacks.guard import read_rollbacks
 from dfkeras.checkpoints import CheckpointFolder
+from dfkeras.checkpoints.keeper import read_rollbacks
 from dfkeras.faces.drawn import drawn_faceset
 from dfkeras.faces.packs import write_pak
 
@@ -41,14 +41,6 @@ def start():
 def config_file(tmp_path, **train):
     (tmp_path / "config.json").write_text(json.dumps(tiny_config(tmp_path / "run", **train)))
     return tmp_path / "config.json"
-
-
-def wait_until(condition, process):
-    deadline = time.monotonic() + 240
-    while not condition():
-        assert process.poll() is None, process.stderr.read()
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 def newest_step(run):

@@ -13,8 +13,8 @@ from helpers import assert_same_state, cli, close, rows, saved, tiny_config
 
 import dfkeras
 from dfkeras import DFKerasError, callbacks
-from dfkeras.callbacks.guard import read_rollbacks
 from dfkeras.checkpoints import CheckpointFolder
+from dfkeras.checkpoints.keeper import read_rollbacks
 from dfkeras.runs.folder import RunFolder
 
 
@@ -123,14 +123,6 @@ def test_init_from_takes_and_freezes_the_parts_named(run, tmp_path, caplog):
     assert 0 < np.abs(result.inter_b.weights[0] - source.inter_b.weights[0]).max() < 0.15
 
 
-def test_rotation_keeps_the_last_healthy_checkpoint(tmp_path):
-    store = CheckpointFolder(tmp_path)
-    for step in range(10):
-        store.write(step, {}, {})
-        store.rotate(2, healthy_step=min(step - 3, 4))
-    assert store.steps() == [4, 5, 8, 9]
-
-
 class FakeLoss(callbacks.base.StepCallback):
     """Reports a loss of 0.2, or `high` for the steps that `when` picks."""
 
@@ -178,7 +170,7 @@ def test_the_guard_on_a_plain_model_ignores_spikes_and_undoes_a_collapse(tmp_pat
     assert read_rollbacks(tmp_path) == [{"from": 113, "to": 60}]
     assert all(part in (tmp_path / "report.html").read_text() for part in ("<polyline", "<img", "Step 200"))
     resumed = guarded_plain_model(tmp_path, lambda *_: False)
-    assert (int(model.optimizer.iterations), int(resumed.optimizer.iterations)) == (200, 201)
+    assert (int(model.optimizer.iterations), int(resumed.optimizer.iterations)) == (200, 200)
 
 
 @pytest.mark.parametrize("high", [20.0, math.nan])

@@ -1,28 +1,34 @@
-"""Saving without stopping, and without ever harming an earlier save."""
+"""When to save: by steps, by time, and on every way out of `fit`."""
 
-import math
+import contextlib
+import logging
 import time
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
-import numpy as np
-import tensorflow as tf
-
-from dfkeras.callbacks.base import Logs, StepCallback, log, surviving_disk_errors
-from dfkeras.checkpoints import CheckpointFolder, SavedState
-from dfkeras.errors import DFKerasError, abridge
+from dfkeras.callbacks.base import Logs, StepCallback
+from dfkeras.callbacks.signals import Signals
+from dfkeras.checkpoints.keeper import Companion, Keeper
+from dfkeras.errors import DFKerasError, Interrupted
 from dfkeras.files import PathLike
-from dfkeras.training.state import named_state
+from dfkeras.streams import unblocked_streams
+from dfkeras.training import Model
+from dfkeras.training.workers import gather
+
+log = logging.getLogger(__name__)
 
 
 class Checkpoint(StepCallback):
     """Saves a model with its optimizers at the start and end, and by steps and by time in between.
 
+    As a context manager it also saves on a signal or an exception. A dfkeras model's `fit` enters
+    it; for a plain Keras model, write `with checkpoint: model.fit(..., callbacks=[checkpoint])`.
+
     Args:
-        resume: first load the newest whole checkpoint of the folder, if there is one.
+        keep: how many of the newest to keep. The one with the best `val_loss` stays too.
+        resume: first load the newest whole checkpoint of the folder, if that is ahead of the model.
         companions: callbacks whose state is saved and restored with the model's.
+        notes, score: as for `Keeper`.
     """
 
     def __init__(
@@ -32,80 +38,94 @@ class Checkpoint(StepCallback):
         minutes: float = 15,
         keep: int = 3,
         resume: bool = True,
-        companions: Sequence[StepCallback] = (),
+        companions: Sequence[Companion] = (),
+        *,
+        notes: Mapping[str, Any] | None = None,
+        score: Callable[[], float] | None = None,
     ) -> None:
         super().__init__()
-        self.store, self.companions = CheckpointFolder(Path(folder)), list(companions)
-        self.every, self.minutes, self.keep, self.resume = every, minutes, keep, resume
-        self.notes: dict[str, Any] = {}
-        self.carried: Mapping[str, np.ndarray] = {}
-        """Arrays of networks that are switched off just now, copied from each checkpoint to the next."""
-        self.healthy_step = math.inf
-        """A collapse guard sets this: the newest checkpoint up to this step is never rotated out."""
-        self.suspended = False
-        self._writer = ThreadPoolExecutor(1, "checkpoint")
-        self._writing: Future[None] | None = None
-        self._saved_step, self._saved_at = -1, time.monotonic()
+        if every < 1 or keep < 1:
+            raise DFKerasError(f"Checkpoint needs every and keep to be 1 or more, not {every} and {keep}.")
+        self.keeper = Keeper(folder, keep, companions, notes, score)
+        self.every = every
+        self.minutes = minutes
+        self.resume = resume
+        self._signals = Signals()
+        self._signal = 0
+        self._contexts: list[contextlib.ExitStack] = []
+        self._saved_at = time.monotonic()
+        self._must_save = False
+        self.last_step = 0
+        """Where training ended, whatever weights a callback has put back since."""
+
+    def __enter__(self) -> Self:
+        context = contextlib.ExitStack()
+        if not self._contexts:
+            self._signal = self.last_step = 0
+            context.enter_context(unblocked_streams())
+            context.enter_context(self._signals.catching())
+        self._contexts.append(context)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with self._contexts.pop():  # signals are still caught while this saves
+            if error is not None:
+                self._save_after_failure()
+                return
+            if signal := self._signal or self._signals.received:
+                log.info("Stopped, and saved step %d.", self.last_step)
+                raise Interrupted(signal)
+            if isinstance(self.model, Model) and self.step < self.last_step:
+                self.keeper.keep_restored(self.model)
+
+    def _save_after_failure(self) -> None:
+        if not self._must_save:
+            return
+        try:
+            self._finish()
+        except Exception as error:  # it must not hide the failure that ended training
+            log.warning("%s", error)
+        else:
+            log.info("Step %d is saved.", self.last_step)
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
-        self.suspended, self._saved_at = False, time.monotonic()
-        if self.resume and (saved := self.store.newest()):
-            self.restore(saved)
-            log.info("Continuing from step %d", saved.step)
-        if self.is_chief and self.resume:
-            self.store.set_aside_after(self.step, "damaged")
-        if self.store.path(self.step).exists():
-            self._saved_step = self.step
-        else:
-            self.save()
+        self.keeper.begin(self.model, self.resume)
+        self._saved_at = time.monotonic()
+        self._must_save = True
 
     def on_step(self, step: int, logs: Logs) -> None:
-        if step % self.every == 0 or time.monotonic() - self._saved_at > 60 * self.minutes:
+        self._must_save = True
+        self._note_score(logs)
+        self._signal = max(gather(self.model.distribute_strategy, self._signals.received))
+        if self._signal:
+            self.model.stop_training = True
+        elif step % self.every == 0 or time.monotonic() - self._saved_at > 60 * self.minutes:
             self.save()
 
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        self._note_score(logs or {})
+        # Now, because at the end of training other callbacks may put earlier weights back.
+        if self.model.stop_training or epoch + 1 == self.params.get("epochs"):
+            self._finish()
+
     def on_train_end(self, logs: Logs | None = None) -> None:
-        self.wait()
-        if self._saved_step != self.step:
-            self.save()
-            self.wait()
-        if self.is_chief and not self.suspended and self._saved_step != self.step:
-            kept = f"Step {self.store.steps()[-1]} is kept." if self.store.steps() else ""
-            raise DFKerasError(f"Step {self.step} could not be saved in {self.store.folder}. {kept}")
+        if self._must_save:
+            self._finish()
+
+    def _note_score(self, logs: Logs) -> None:
+        if "val_loss" in logs:
+            self.keeper.note_score(self.model, logs["val_loss"])
 
     def save(self) -> None:
         """Take a snapshot, and write it while training goes on."""
-        if self.suspended or not self.is_chief:
-            return
-        self.wait()
-        # On a CPU this copies nothing: TensorFlow gives a variable new memory if the old is still held.
-        with tf.device("CPU:0"):
-            arrays = {name: tf.identity(variable.value) for name, variable in named_state(self.model).items()}
-        notes = self.notes | {"callbacks": {type(each).__name__: each.get_state() for each in self.companions}}
+        self.keeper.save(self.model)
         self._saved_at = time.monotonic()
-        self._writing = self._writer.submit(
-            self._write, self.step, {**arrays, **self.carried}, notes, self.healthy_step
-        )
 
-    def _write(self, step: int, arrays: dict[str, Any], notes: dict[str, Any], healthy_step: float) -> None:
-        with surviving_disk_errors(self.store.path(step)):
-            self.store.write(step, arrays, notes)
-            self._saved_step = step
-            self.store.rotate(self.keep, healthy_step)
-        arrays.clear()
-
-    def wait(self) -> None:
-        if self._writing:
-            self._writing.result()
-
-    def restore(self, saved: SavedState) -> None:
-        state = named_state(self.model)
-        if unmatched := sorted(set(state) ^ set(saved)):
-            raise DFKerasError(f"{saved.path} is of another model or optimizer. Only one has: {abridge(unmatched, 3)}")
-        for name, variable in state.items():
-            variable.assign(saved[name])
-        self.restore_companions(saved)
-
-    def restore_companions(self, saved: SavedState) -> None:
-        for companion in self.companions:
-            if (state := saved.notes.get("callbacks", {}).get(type(companion).__name__)) is not None:
-                companion.set_state(state)
+    def _finish(self) -> None:
+        self.last_step = self.step
+        try:
+            self.keeper.finish(self.model)
+        except DFKerasError:
+            self._must_save = False  # it has tried all that it can
+            raise
+        self._must_save = False

@@ -1,34 +1,13 @@
 """Epochs for Keras' own callbacks, in a run that counts only steps."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import keras
 
 from dfkeras.callbacks.base import Logs, StepCallback
-from dfkeras.errors import import_extra
-from dfkeras.settings.callbacks import CallbackSettings
 
 _MEMORY = ("best", "wait", "cooldown_counter")
-
-
-def stock_callbacks(settings: CallbackSettings, run: Path, is_chief: bool) -> list[keras.callbacks.Callback]:
-    """Those that decide run on every worker, and those that write on the chief alone."""
-    stock, made = keras.callbacks, []
-    if table := settings.LearningRateScheduler:
-        made.append(stock.LearningRateScheduler(lambda epoch, rate: table.rates.get(epoch, rate)))
-    for name in ("ReduceLROnPlateau", "EarlyStopping"):
-        if section := getattr(settings, name):
-            made.append(getattr(stock, name)(**section.model_dump()))
-    if is_chief and (saving := settings.ModelCheckpoint):
-        made.append(stock.ModelCheckpoint(**saving.model_dump() | {"filepath": run / saving.filepath}))
-    if is_chief and settings.CSVLogger:
-        made.append(stock.CSVLogger(run / "epochs.csv", append=True))
-    if is_chief and settings.TensorBoard:
-        import_extra("tensorboard", "tensorboard")
-        made.append(stock.TensorBoard(run / "tensorboard", write_graph=False))
-    return made
 
 
 class Epochs(StepCallback):
@@ -37,6 +16,8 @@ class Epochs(StepCallback):
     Epochs therefore keep their places and numbers across restarts. Their logs are the means of
     the steps' logs.
     """
+
+    state_id = "Epochs"
 
     def __init__(self, callbacks: Sequence[keras.callbacks.Callback], every: int, last: int) -> None:
         super().__init__()
@@ -67,11 +48,14 @@ class Epochs(StepCallback):
         self._tell("set_params", {"verbose": 0, "epochs": -(-self.last // self.every), "steps": self.every})
         self._tell("set_model", self.model)
         self._tell("on_train_begin", {})
+
+    def on_start(self, step: int) -> None:
         for each in self.callbacks:
             vars(each).update(self.memory.get(type(each).__name__, {}))
         self._begun, self._in_epoch = True, False
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        super().on_train_batch_begin(batch, logs)
         if self.callbacks:
             epoch, position = divmod(self.step, self.every)
             if not self._in_epoch:

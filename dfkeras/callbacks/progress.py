@@ -1,18 +1,24 @@
 """The progress bar."""
 
 import collections
+import contextlib
 import datetime
+import logging
+import math
 import time
-from typing import Any
+from typing import Any, Self
 
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Column
 
-from dfkeras.callbacks.base import Logs, StepCallback, log
+from dfkeras.callbacks.base import Logs, StepCallback
 from dfkeras.progress import console
 
+log = logging.getLogger(__name__)
+
 _SECONDS_BETWEEN_LINES = 30
+_STEPS_BEFORE_FORECAST, _HOURS_WORTH_A_FORECAST = 10, 1
 
 
 class Progress(StepCallback):
@@ -26,6 +32,12 @@ class Progress(StepCallback):
         self.total_steps, self.images_per_step = total_steps, images_per_step
         self.speed, self._losses, self._line = "", dict[str, float](), ""
         self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self._marks: collections.deque[tuple[float, float]] = collections.deque(maxlen=100)
@@ -47,12 +59,18 @@ class Progress(StepCallback):
         for name in sorted((name for name in logs if name.endswith("loss")), key=lambda name: name != "loss"):
             last = self._losses.get(name, logs[name])
             self._losses[name] = (
-                logs[name] if name.startswith("val_") or last != last else 0.9 * last + 0.1 * logs[name]
+                logs[name] if name.startswith("val_") or math.isnan(last) else 0.9 * last + 0.1 * logs[name]
             )
         if len(self._marks) > 1:
             seconds, waited = (new - old for old, new in zip(self._marks[0], self._marks[-1], strict=True))
             pace = seconds / (len(self._marks) - 1)
             left = datetime.timedelta(seconds=round(pace * (self.total_steps - step)))
+            if len(self._marks) == _STEPS_BEFORE_FORECAST and left > datetime.timedelta(hours=_HOURS_WORTH_A_FORECAST):
+                log.info(
+                    "At this pace, reaching step %s takes %.1f more hours. Ctrl-C saves and stops at any time.",
+                    f"{self.total_steps:,}",
+                    left.total_seconds() / 3600,
+                )
             if len(self._marks) == self._marks.maxlen and waited > 0.1 * seconds and self._may_advise:
                 self._may_advise = False
                 log.warning(
@@ -64,14 +82,20 @@ class Progress(StepCallback):
         if self._bar:
             self._bar.update(self._task, completed=step, description=self._line)
         elif self.is_chief and now - self._logged_at > _SECONDS_BETWEEN_LINES:
-            console.print(self._line)
-            self._logged_at, self._line = now, ""
+            self._print_line()
+            self._logged_at = now
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         self.close()
         if self.is_chief and self._line:
+            self._print_line()
+
+    def _print_line(self) -> None:
+        with contextlib.suppress(OSError):  # there is nowhere left to warn of it
             console.print(self._line)
+        self._line = ""
 
     def close(self) -> None:
         if self._bar:
-            self._bar.stop()
+            with contextlib.suppress(OSError):
+                self._bar.stop()

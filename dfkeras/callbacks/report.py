@@ -1,6 +1,7 @@
 """report.html: one page that needs no other file."""
 
 import base64
+import contextlib
 import html
 import math
 import time
@@ -10,11 +11,11 @@ from string import Template
 
 import numpy as np
 
-from dfkeras.callbacks.base import Logs, StepCallback, surviving_disk_errors
-from dfkeras.callbacks.metrics_log import read_rows
+from dfkeras.callbacks.base import Logs, StepCallback
 from dfkeras.callbacks.preview import list_previews
 from dfkeras.callbacks.progress import Progress
-from dfkeras.errors import DFKerasError
+from dfkeras.callbacks.table import UnreadableTable, read_rows
+from dfkeras.errors import DFKerasError, surviving
 from dfkeras.files import PathLike, write_text
 from dfkeras.media.images import encode_image, read_image, resize
 
@@ -41,8 +42,15 @@ class Report(StepCallback):
         progress: Progress | None = None,
     ) -> None:
         super().__init__()
-        self.folder, self.every, self.marks, self.progress = Path(folder), every, marks or {}, progress
+        self._folder = folder
+        self.every = every
+        self.marks = marks or {}
+        self.progress = progress
         self._written_at = time.monotonic()
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._folder)
 
     def on_step(self, step: int, logs: Logs) -> None:
         if step % self.every == 0 or time.monotonic() - self._written_at > 120:
@@ -55,20 +63,20 @@ class Report(StepCallback):
         self._written_at = time.monotonic()
         if not self.is_chief:
             return
-        with surviving_disk_errors(self.folder / "report.html"):
+        with surviving("write report.html"):
             config = self.folder / "config.yaml"
             page = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).substitute(
                 title=html.escape(self.folder.absolute().name),
                 status=f"Step {self.step:,}. {self.progress.speed if self.progress else ''}",
                 chart=loss_chart(self.folder / "metrics.csv", self.marks),
-                previews=_previews(self.folder / "previews"),
-                config=html.escape(config.read_text(encoding="utf-8")) if config.exists() else "",
+                previews=_previews(self.folder / "previews", self.step),
+                config=html.escape(config.read_text(encoding="utf-8", errors="replace")) if config.is_file() else "",
             )
-            write_text(self.folder / "report.html", page)
+            write_text(self.folder / "report.html", page.encode(errors="replace").decode())  # a name may not be Unicode
 
 
-def _previews(folder: Path) -> str:
-    sheets = list(list_previews(folder).items())
+def _previews(folder: Path, last_step: int) -> str:
+    sheets = [(step, path) for step, path in list_previews(folder).items() if step <= last_step]
     tags = []
     for at in np.unique(np.linspace(0, len(sheets) - 1, min(len(sheets), _MOST_PREVIEWS)).round()):
         step, path = sheets[int(at)]
@@ -86,10 +94,11 @@ def _previews(folder: Path) -> str:
 def loss_chart(metrics: Path, marks: Mapping[int, str]) -> str:
     """An SVG of the losses on a logarithmic scale."""
     points: dict[str, list[tuple[int, float]]] = {name: [] for name in _COLORS}
-    for row in read_rows(metrics):
-        for name in points:
-            if 0 < (value := float(row.get(name) or 0)) < math.inf:
-                points[name].append((int(row["step"]), math.log10(value)))
+    with contextlib.suppress(UnreadableTable):  # the log sets such a file aside when it next writes
+        for row in read_rows(metrics, "step"):
+            for name in points:
+                if 0 < (value := float(row.get(name) or 0)) < math.inf:
+                    points[name].append((int(row["step"]), math.log10(value)))
     curves = {
         name: np.array([part.mean(axis=0) for part in np.array_split(np.array(pairs), min(len(pairs), _MOST_POINTS))])
         for name, pairs in points.items()

@@ -2,48 +2,38 @@
 
 import contextlib
 import math
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from typing import Any
+import warnings
 
 from dfkeras.callbacks.base import Logs, StepCallback
 from dfkeras.training.workers import gather
 
 
 class Stop(StepCallback):
-    """Ends `fit` at a step of the model, after a time, or, inside `catching_signals`, on a signal."""
+    """Ends `fit` at a step of the model, or after a time. A model that is there already takes no step."""
 
     def __init__(self, step: float = math.inf, minutes: float = math.inf) -> None:
         super().__init__()
-        self.last_step, self.deadline, self.minutes = step, math.inf, minutes
-        self.signal = 0
-        """The signal that any worker has received, once all know of it."""
-        self._received = 0
+        self.last_step = step
+        self.minutes = minutes
+        self._deadline = math.inf
+        self._muted = contextlib.ExitStack()
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
-        self.deadline = time.monotonic() + 60 * self.minutes
+        self._deadline = time.monotonic() + 60 * self.minutes
+
+    def on_start(self, step: int) -> None:
+        if step >= self.last_step:
+            # Keras looks at stop_training only after a step. The end of the data is its one way out before one.
+            self._muted.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "Your input ran out of data")
+            self.model.stop_training = True
+            raise StopIteration
 
     def on_step(self, step: int, logs: Logs) -> None:
-        reasons = gather(self.model.distribute_strategy, self._received or -(time.monotonic() > self.deadline))
-        self.signal = max(0, *reasons)
-        if step >= self.last_step or any(reasons):
+        is_late = int(time.monotonic() > self._deadline)
+        if step >= self.last_step or any(gather(self.model.distribute_strategy, is_late)):
             self.model.stop_training = True
 
-    @contextlib.contextmanager
-    def catching_signals(self) -> Iterator[None]:
-        """Let Ctrl-C and SIGTERM finish the step and save. A second Ctrl-C stops at once."""
-
-        def note(number: int, _: Any) -> None:
-            if self._received == number == signal.SIGINT:
-                raise KeyboardInterrupt
-            self._received = number
-
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        previous = {number: signal.signal(number, note) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler or signal.SIG_DFL)
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self._muted.close()

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs itself, so that `--help` answers at once."""
 
+import contextlib
 import json
 import logging
 import os
@@ -13,15 +14,16 @@ import typer
 import dfkeras
 from dfkeras.cli import faces
 from dfkeras.cli.common import Overwrite, new_app
-from dfkeras.errors import DFKerasError
+from dfkeras.errors import DFKerasError, Interrupted
 from dfkeras.progress import console
+from dfkeras.streams import unblocked_streams
 
 app = new_app(
     "Train face-swap, face-segmentation and image-translation models, for uses that the people shown have agreed to."
 )
 app.add_typer(faces.app, name="faces")
 
-Run = Annotated[Path, typer.Argument(help="A run folder.")]
+Run = Annotated[Path, typer.Argument(help="A run folder, one of its checkpoints, or a .keras file.")]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as train.steps=500.")
 ]
@@ -29,12 +31,13 @@ Overrides = Annotated[
 
 @app.command()
 def fit(
-    config: Annotated[Path, typer.Argument(help="A YAML file, or a run folder.")], overrides: Overrides = None
+    config: Annotated[Path, typer.Argument(help="A YAML file; or a run folder, a checkpoint or a .keras file.")],
+    overrides: Overrides = None,
 ) -> None:
     """Train a model. Run it again to continue."""
     try:
         dfkeras.fit(config, *overrides or [])
-    except dfkeras.runs.Interrupted as stop:
+    except Interrupted as stop:
         raise typer.Exit(128 + stop.signal) from None
 
 
@@ -58,14 +61,18 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Segment, translate, sample: whatever the run's family does. `dfkeras init FAMILY` lists its options."""
-    from dfkeras.config import load_config
+    from dfkeras.config.families import settings_class
     from dfkeras.config.reading import apply_overrides
+    from dfkeras.config.saved import open_saved
 
     overrides = [each for each in arguments if re.match(r"\w+=", each) and not Path(each).exists()]
     paths = [each for each in arguments if each not in overrides]
     if len(paths) not in (1, 2):
         raise DFKerasError("Give an output, or an input and an output, and then any options as KEY=VALUE.")
-    options = apply_overrides({}, overrides, load_config(run).stages[0].model.predict_options)
+    options = {}
+    if overrides:
+        family = open_saved(run, newest=True).settings["type"]
+        options = apply_overrides({}, overrides, settings_class(family).predict_options)
     dfkeras.predict(run, paths[0] if len(paths) == 2 else None, paths[-1], overwrite, **options)
 
 
@@ -146,8 +153,11 @@ def doctor() -> None:
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        is_warning = record.levelno >= logging.WARNING
-        console.print("Warning: " * is_warning + record.getMessage(), style="yellow" if is_warning else None)
+        with contextlib.suppress(OSError):  # a message that cannot be shown must not end the work
+            if record.levelno >= logging.WARNING:
+                console.print(f"Warning: {record.getMessage()}", style="yellow")
+            else:
+                console.print(record.getMessage())
 
 
 def main() -> None:
@@ -157,8 +167,11 @@ def main() -> None:
     try:
         app(prog_name="dfkeras")
     except (DFKerasError, OSError) as error:
-        is_system = isinstance(error, OSError) and error.filename
-        console.print(f"Error: {error.filename}: {error.strerror}." if is_system else f"Error: {error}", style="red")  # type: ignore[union-attr]
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        with unblocked_streams():
+            console.print(f"Error: {message}", style="red")
         if "TF_CONFIG" in os.environ:  # TensorFlow's own shutdown would wait for workers that are gone
             os._exit(1)
         sys.exit(1)

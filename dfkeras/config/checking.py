@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 
 from dfkeras.errors import DFKerasError, suggest
-from dfkeras.settings.base import Settings
+from dfkeras.settings.base import Settings, TypedNumber
 
 Checked = TypeVar("Checked", bound=Settings)
 
@@ -29,12 +29,16 @@ def check(kind: type[Checked], values: Any, section: str = "", folder: Path | No
         raise DFKerasError("\n".join(problems)) from None
 
 
+def _shown(value: Any) -> str:
+    return value.text if isinstance(value, TypedNumber) else _show.repr(value)
+
+
 def _explain(kind: type[Settings], section: str, error: Any) -> str:
     name = str(error["loc"][0]) if error["loc"] else ""
     inner = get_args(kind.model_fields[name].annotation)[:1] if name in kind.model_fields else ()
     if len(error["loc"]) > 1 and inner and isinstance(inner[0], type) and issubclass(inner[0], Settings):
         return _explain(inner[0], f"{section}.{name}", error | {"loc": error["loc"][1:]})
-    key, value = ".".join(filter(None, (section, name))), _show.repr(error["input"])
+    key, value = ".".join(filter(None, (section, name))), _shown(error["input"])
     if error["type"] in ("extra_forbidden", "invalid_key"):
         if (section, name) == ("", "augment"):
             return "augment belongs under data:, as data.augment."

@@ -34,6 +34,15 @@ FAMILIES: dict[str, type[ModelSettings]] = {
 }
 
 
+def family_of(module: str, class_name: str) -> str:
+    """The `model.type` of a class. A built-in one is known by its name, wherever it lived when it was saved."""
+    if module.startswith("dfkeras."):
+        for family in FAMILIES:
+            if family.replace("_", "") == class_name.lower():
+                return family
+    return f"{module}:{class_name}"
+
+
 def settings_class(family: str) -> type[ModelSettings]:
     return FAMILIES.get(family.lower()) or model_class(family).Settings
 

@@ -11,12 +11,15 @@ import numpy as np
 
 from dfkeras.config import Config, parse_config
 from dfkeras.config.families import model_class
-from dfkeras.config.reading import apply_overrides
+from dfkeras.config.fixed import fixed_settings
+from dfkeras.config.given import Given
+from dfkeras.config.reading import apply_overrides, blaming
 from dfkeras.errors import DFKerasError, abridge
-from dfkeras.files import PathLike, publishing
+from dfkeras.files import PathLike
 from dfkeras.interop.model_folder import ModelFolder
 from dfkeras.interop.options import translate
 from dfkeras.interop.weight_names import OPTIMIZER_FILES, SLOTS, Stored, stored_as
+from dfkeras.outputs import Output
 from dfkeras.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -29,8 +32,7 @@ def import_model(source: PathLike, run: PathLike, *overrides: str) -> None:
     overrides such as `"data.src=faces"` say otherwise.
     """
     files, run = ModelFolder.find(Path(source).expanduser()), Path(run).expanduser()
-    if run.exists() and (run.is_file() or any(run.iterdir())):
-        raise DFKerasError(f"{run} already exists. Choose a new run folder.")
+    output = Output(run, [files.folder], overwrite=None)
     has_record = files.family != "xseg" or files.path("data").exists()
     record = files.read("data") if has_record else {"iter": 1, "options": {}}
     if not has_record and not any(each.startswith("model.face_type=") for each in overrides):
@@ -42,30 +44,29 @@ def import_model(source: PathLike, run: PathLike, *overrides: str) -> None:
         raise DFKerasError(
             f"{files.path('data')} records no training, so DeepFaceLab would start this model afresh too."
         )
-    config, notes = _config(files, options, step, run, overrides)
+    config, notes = _config(files, options, step, run, overrides, has_record)
     model = _Transfer(files, config).model
 
-    from dfkeras.callbacks.metrics_log import write_rows
+    from dfkeras.callbacks.table import write_rows
     from dfkeras.training.state import named_state
 
     model.step.assign(step)
-    stage = config.stage_at(step)[0]
-    with publishing(run) as partial:
+    stage, given = config.stage_at(step)[0], Given.of(config)
+    with output.publishing() as partial:
         folder = RunFolder(partial)
-        folder.write_config(config)
+        folder.write_config(config, given)
         columns = ["step", "seconds", "loss", "val_loss"] + ["src_loss", "dst_loss"] * (files.family != "xseg")
-        write_rows(
-            folder.metrics, columns, _history(record.get("loss_history"), step, stage.train.log_every, columns[4:])
-        )
+        history = _history(record.get("loss_history"), step, stage.train.log_every, columns[4:])
+        write_rows(partial / "metrics.csv", columns, history)
         arrays = {name: variable.value for name, variable in named_state(model).items()}
-        folder.checkpoints.write(step, arrays, {"settings": stage.to_dict()})
+        folder.checkpoints.write(step, arrays, {"settings": stage.to_dict(), "given": given.model_dump()})
     for note in notes:
         log.warning("Not honoured exactly: %s", note)
     log.info("Imported %s at step %d. Continue with: dfkeras fit %s", files.prefix, step, run)
 
 
 def _config(
-    files: ModelFolder, options: dict[str, Any], step: int, run: Path, overrides: tuple[str, ...]
+    files: ModelFolder, options: dict[str, Any], step: int, run: Path, overrides: tuple[str, ...], has_record: bool
 ) -> tuple[Config, list[str]]:
     values, notes = translate(files.family, options, step)
     src, dst = (str(files.folder.absolute().parent / f"data_{side}" / "aligned") for side in ("src", "dst"))
@@ -77,10 +78,17 @@ def _config(
         values["model"]["width"] = getattr(weights.get("conv01/conv/bias:0"), "size", 32)
     elif files.path("GAN").exists() and not values["model"].get("gan_power"):
         notes.append(f"{files.path('GAN').name} is left behind, as gan_power is 0; add model.gan_power=0.1 to take it")
-    try:
-        return parse_config(apply_overrides(values | {"output": str(run)}, overrides)), notes
-    except DFKerasError as error:
-        raise DFKerasError(f"{files.path('data')}: {error}") from None
+    values["output"] = str(run)
+    with blaming(files.path("data")):
+        # Only the settings that the weights depend on: an override may be there to mend any other.
+        fixed_only = {"model": {"type": files.family} | fixed_settings(values["model"]), "train": {}, "optimizer": {}}
+        trained = parse_config(values | fixed_only).stages[0].to_dict()["model"]
+        if not has_record:
+            del trained["face_type"]
+        config = parse_config(apply_overrides(values, overrides) | {"output": str(run)}, trained=trained)
+    if config.init_from:
+        raise DFKerasError("An imported model has its weights already, so it cannot take init_from.")
+    return config, notes
 
 
 class _Transfer:
@@ -128,10 +136,10 @@ class _Transfer:
 
     def _take_optimizer(self, objective: str) -> None:
         from dfkeras.optimizers import unwrap
-        from dfkeras.training.state import slot_name
+        from dfkeras.training.state import optimizer_id, slot_name
 
         *_, optimizer = unwrap(self.model.optimizer[objective])
-        file, slots = OPTIMIZER_FILES[objective], SLOTS.get(type(optimizer).__name__, {})
+        file, slots = OPTIMIZER_FILES[objective], SLOTS.get(optimizer_id(optimizer), {})
         arrays = self.read(file) if self.files.path(file).exists() else {}
         variables, taken = {variable.name: variable for variable in optimizer.variables}, 0
         for weight in optimizer._trainable_variables:

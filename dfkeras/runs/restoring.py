@@ -1,95 +1,90 @@
-"""Loading a checkpoint into a model whose settings may have changed since."""
+"""Making models from saved weights: for their results, or to start a new run from."""
 
 import logging
-from typing import Any
+from collections.abc import Iterable
 
-import numpy as np
+import keras
 
-from dfkeras.checkpoints import SavedState
+from dfkeras.checkpoints.restore import part_of
 from dfkeras.config.families import model_class
+from dfkeras.config.fixed import refuse_changed_networks
+from dfkeras.config.saved import SavedModel, open_saved
+from dfkeras.config.schema import Stage
 from dfkeras.errors import DFKerasError, abridge, suggest
-from dfkeras.runs.folder import RunFolder
 from dfkeras.settings.training import InitFromSettings
 from dfkeras.training import Model
-from dfkeras.training.state import assign_saved, load_results, named_state, slot_name
+from dfkeras.training.state import load_results
 
 log = logging.getLogger(__name__)
 
 
-def model_of(saved: SavedState, precision: str) -> Model:
-    settings = dict(saved.notes["settings"]["model"])
-    seed = saved.notes["settings"]["train"]["seed"]
-    model: Model = model_class(settings.pop("type"))(precision=precision, seed=seed, **settings)
-    load_results(model.weights, saved)
+def model_of(saved: SavedModel, precision: str) -> Model:
+    settings = dict(saved.settings)
+    kind = model_class(settings.pop("type"))
+    if saved.state is None:
+        try:
+            stored = keras.saving.load_model(saved.path, custom_objects={kind.__name__: kind})
+        except Exception as error:  # Keras and HDF5 have many kinds
+            raise DFKerasError(f"Cannot load {saved.path}: {str(error).strip()[:300]}") from error
+        return copy_of(stored, precision)
+    model: Model = kind(precision=precision, seed=saved.seed, **settings)
+    load_results(model.weights, saved.state)
     return model
 
 
-def _part(name: str) -> str:
-    """The network or the optimizer that a variable belongs to."""
-    return "/".join(name.split("/")[: 2 if name.startswith("weights/") else 3])
+def copy_of(model: object, precision: str) -> Model:
+    if not isinstance(model, Model):
+        raise DFKerasError(f"Expected a run folder, a checkpoint, a .keras file or a dfkeras model, not {model!r:.80}.")
+    copy = type(model).from_config(model.get_config() | {"precision": precision})
+    copy.set_weights(model.get_weights())
+    copy.wants_first_weights = False
+    return copy
 
 
-def resume(model: Model, saved: SavedState, changes: dict[str, tuple[Any, Any]]) -> dict[str, np.ndarray]:
-    """Load all that still applies and say what does not. Returns the state of networks now switched off."""
-    for key, (old, new) in changes.items():
-        log.info("Changed %s: %s -> %s", key, old, new)
-    state = named_state(model)
-    restarted = model.restarted_networks({k: v for k, v in saved.notes["settings"]["model"].items() if k != "type"})
-    afresh = {f"weights/{network}" for network in restarted}
-    afresh |= {
-        _part(name) for name in [*state, *saved] if name.startswith("optimizers/") and name.split("/")[1] in restarted
-    }
-    afresh_slots = tuple(
-        slot_name(weight.path, "") for weight in model.weights if weight.path.split("/")[0] in restarted
-    )
-    had, has = {_part(name) for name in saved} - afresh, {_part(name) for name in state}
-    model_changed = any(key.startswith("model.") for key in changes)
-    for name, variable in state.items():
-        is_new = _part(name) not in had and (model_changed or name.startswith("optimizers/"))
-        set_by_config = name.endswith("/learning_rate") and "optimizer.learning_rate" in changes
-        if not (is_new or set_by_config or name.rpartition("/")[2].startswith(afresh_slots)):
-            assign_saved(variable, saved, name)
-    for averager in model.averagers() if any(network not in model.objectives() for network in restarted) else []:
-        averager.count.assign(0)
-
-    def is_resting(part: str) -> bool:
-        return part.startswith("weights/") or part.split("/")[1] not in model.objectives()
-
-    for verb, parts in (
-        ("Starting afresh", has - had),
-        ("Keeping, unused", {part for part in had - has if is_resting(part)}),
-        ("Dropping", {part for part in had - has if not is_resting(part)}),
-    ):
-        if worth_naming := sorted(part for part in parts if not part.endswith(("Clipping", "Dropout", "Scheduled"))):
-            log.info("%s: %s", verb, ", ".join(worth_naming))
-    return {name: saved[name] for name in saved if _part(name) in had - has and is_resting(_part(name))}
-
-
-def start_from(model: Model, source: InitFromSettings) -> None:
-    saved = RunFolder(source.run).newest()
-    shared = [name for name in model.networks if f"weights/{name}" in map(_part, saved)]
-    for name in set(source.parts or []) - set(shared):
-        raise DFKerasError(f"init_from.parts: {name!r} is not a network of both models. {suggest(name, shared)}")
-    taken = shared if source.parts is None else source.parts
-    if not taken:
-        raise DFKerasError(f"init_from: {source.run} has no network in common with this model.")
-    theirs = saved.notes["settings"]["model"]
-    centred = getattr(model.settings, "center_input", None)
-    if "encoder" in taken and theirs.get("center_input", centred) != centred:
-        raise DFKerasError(f"init_from: that encoder needs model.center_input={str(not centred).lower()}.")
+def start_from(model: Model, stage: Stage, source: InitFromSettings) -> None:
     try:
-        load_results((weight for name in taken for weight in model.networks[name].weights), saved)
+        saved = open_saved(source.run)
+        taken = _take_networks(model, stage, saved, source.parts)
     except DFKerasError as error:
-        raise DFKerasError(f"init_from: {error} Match its settings, or leave that network out of `parts`.") from None
+        raise DFKerasError(f"init_from: {error}") from None
     model.wants_first_weights = False
-    rest = [name for name in model.networks if name not in taken]
-    log.info(
-        "Took %s from %s at step %d.%s",
-        abridge(taken),
-        source.run,
-        saved.step,
-        f" New: {abridge(rest)}." if rest else "",
-    )
+    message = f"Took {abridge(taken)} from {saved.path}."
+    if rest := [name for name in model.networks if name not in taken]:
+        message += f" New: {abridge(rest)}."
+    log.info("%s", message)
+
+
+def _take_networks(model: Model, stage: Stage, saved: SavedModel, parts: list[str] | None) -> list[str]:
+    if saved.state is None:
+        donor = model_of(saved, "float32")
+        theirs = set(donor.networks)
+    else:
+        theirs = {part_of(name).removeprefix("weights/") for name in saved.state}
+    shared = [name for name in model.networks if name in theirs]
+    taken = shared if parts is None else parts
+    for name in taken:
+        if name not in shared:
+            raise DFKerasError(f"{name!r} in `parts` is not a network of both models. {suggest(name, shared)}")
+    if not taken:
+        raise DFKerasError(f"{saved.path} has no network in common with this model.")
+    weights = [weight for name in taken for weight in model.networks[name].weights]
+    try:
+        refuse_changed_networks(saved.settings, stage.to_dict()["model"], taken)
+        if saved.state is None:
+            _copy_weights(weights, donor)
+        else:
+            load_results(weights, saved.state)
+    except DFKerasError as error:
+        raise DFKerasError(f"{error} Match its settings, or leave that network out of `parts`.") from None
+    return taken
+
+
+def _copy_weights(weights: Iterable[keras.Variable], donor: Model) -> None:
+    theirs = {weight.path: weight for weight in donor.weights}
+    for weight in weights:
+        if weight.path not in theirs or theirs[weight.path].shape != weight.shape:
+            raise DFKerasError(f"It has no {weight.path} of shape {tuple(weight.shape)}.")
+        weight.assign(theirs[weight.path].numpy())
 
 
 def freeze(model: Model, names: list[str]) -> None:

@@ -1,137 +1,137 @@
 """Taking a run through its stages, each with one `Model.fit`."""
 
 import contextlib
+import dataclasses
 import gc
 import logging
 import math
-import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from dfkeras import callbacks
-from dfkeras.callbacks.epochs import stock_callbacks
-from dfkeras.callbacks.guard import read_rollbacks
+from dfkeras.callbacks.held_out import score
+from dfkeras.callbacks.stock import stock_callbacks
 from dfkeras.checkpoints import SavedState
-from dfkeras.config import Config
+from dfkeras.checkpoints.choosing import better_than
+from dfkeras.checkpoints.keeper import Keeper, read_rollbacks
 from dfkeras.config.families import model_class
+from dfkeras.config.saved import saved_model
 from dfkeras.config.schema import Stage
-from dfkeras.data import Samples
+from dfkeras.data import Sample, Samples
 from dfkeras.data.samples import stack
-from dfkeras.errors import DFKerasError
-from dfkeras.runs import restoring
-from dfkeras.runs.entry import Interrupted
-from dfkeras.runs.folder import RunFolder
+from dfkeras.errors import DFKerasError, surviving
+from dfkeras.runs import preflight, restoring
+from dfkeras.runs.content import content_of
+from dfkeras.runs.failures import explaining_failures
+from dfkeras.runs.plan import Plan
+from dfkeras.streams import unblocked_streams
 from dfkeras.training import Model, make_strategy, workers
+from dfkeras.training.state import named_state
 
 log = logging.getLogger(__name__)
 
 
-def train(config: Config, folder: RunFolder, saved: SavedState | None, extra: Sequence[Any]) -> Model:
-    settings = config.stages[0].train
-    with _explaining_failures():
+def train(plan: Plan, extra: Sequence[keras.callbacks.Callback]) -> Model:
+    settings = plan.config.stages[0].train
+    with unblocked_streams(), explaining_failures():
         strategy = make_strategy(settings.devices, settings.worker_timeout)
-        for stage in config.stages:
-            _check_batch(stage, strategy.num_replicas_in_sync)
-        with folder.claimed() if workers.is_chief(strategy) else contextlib.nullcontext():
-            if max(folder.checkpoints.steps(), default=None) != (saved and saved.step):
-                saved = folder.checkpoints.newest()  # another process may have saved until just now
-            return _Run(config, folder, strategy, extra).finish(saved)
+        for stage in plan.config.stages:
+            preflight.check_batch(stage, strategy.num_replicas_in_sync)
+        with plan.folder.claimed() if workers.is_chief(strategy) else contextlib.nullcontext():
+            if workers.is_chief(strategy) and plan.folder.checkpoints.steps() != plan.steps_seen:
+                raise DFKerasError(f"Another dfkeras was training in {plan.folder.path} until just now. Try again.")
+            return _Run(plan, strategy, extra).finish()
 
 
-def _check_batch(stage: Stage, replicas: int) -> None:
-    size, slices = stage.train.batch_size, replicas * stage.train.accumulate
-    if size % slices:
-        raise DFKerasError(
-            f"train.batch_size {size} should be a multiple of {slices}: {replicas} devices times "
-            f"train.accumulate {stage.train.accumulate}."
-        )
+@dataclasses.dataclass(frozen=True)
+class _Outcome:
+    model: Model
+    goes_on: bool
+    """It ended with its stage or with a rollback, and not because a callback or train.steps said so."""
 
 
 class _Run:
     """A stage, a restart and a rollback all begin alike: with a new model and the newest checkpoint."""
 
-    def __init__(
-        self, config: Config, folder: RunFolder, strategy: tf.distribute.Strategy, extra: Sequence[Any]
-    ) -> None:
-        self.config, self.folder, self.strategy, self.extra = config, folder, strategy, extra
-        self.total = config.stages[0].train.steps
-        self.stop = callbacks.Stop()
-        self.returned_to: list[int] = []
+    def __init__(self, plan: Plan, strategy: tf.distribute.Strategy, extra: Sequence[keras.callbacks.Callback]) -> None:
+        self.plan, self.config, self.folder = plan, plan.config, plan.folder
+        self.strategy = strategy
+        self.extra = extra
+        self.is_chief = workers.is_chief(strategy)
+        self.total = plan.config.stages[0].train.steps
+        self.earlier_rollbacks = read_rollbacks(self.folder.checkpoints.folder)
+        self.rollbacks: list[dict[str, int]] = []
+        self.is_first_stage = True
+        self.config_is_written = False
 
-    def finish(self, saved: SavedState | None) -> Model:
+    def finish(self) -> Model:
+        saved = self.plan.start
+        if saved and saved.step >= self.total:
+            log.info("%s is at step %d already. Raise train.steps to go on.", saved.path.parent.parent, saved.step)
+            better = None if self.plan.start_was_named else better_than(saved, self.folder.checkpoints)
+            return restoring.model_of(saved_model(better or saved), "float32")
         while True:
-            step = saved.step if saved else 0
-            if len(set(workers.gather(self.strategy, step))) > 1:
+            if len(set(workers.gather(self.strategy, saved.step if saved else 0))) > 1:
                 raise DFKerasError(f"The workers see different checkpoints. {self.folder.path} must be shared by all.")
-            if saved and step >= self.total:
-                log.info("%s is at step %d already. Raise train.steps to go on.", self.folder.path, step)
-                return restoring.model_of(saved, "float32")
-            model, rolled_back = self._train_stage(step, saved)
-            if self.stop.signal:
-                log.info("Stopped and saved. Run the same command to continue.")
-                raise Interrupted(self.stop.signal)
-            if not rolled_back and not self.stop.last_step <= int(model.step.numpy()) < self.total:
-                log.info("Saved step %d in %s", model.step.numpy(), self.folder.path)
-                return model
-            del model
-            gc.collect()
+            outcome = self._train_stage(saved)
             workers.gather(self.strategy, 0)  # until the chief has saved
             saved = self.folder.checkpoints.newest()
+            if not outcome.goes_on:
+                return self._result(outcome.model, saved)
+            del outcome
+            for callback in self.extra:  # or the old model would stay in memory beside the new
+                callback.set_model(None)
+            gc.collect()
 
-    def _train_stage(self, step: int, saved: SavedState | None) -> tuple[Model, bool]:
+    def _result(self, model: Model, saved: SavedState | None) -> Model:
+        if saved is None:
+            return model
+        log.info("Saved step %d in %s", saved.step, self.folder.path)
+        better = better_than(saved, self.folder.checkpoints)
+        if better and better.step != int(model.step.numpy()):
+            return restoring.model_of(saved_model(better), "float32")
+        return model
+
+    def _train_stage(self, saved: SavedState | None) -> _Outcome:
+        step = saved.step if saved else 0
         stage, end = self.config.stage_at(step)
-        train, store = stage.train, self.folder.checkpoints
+        train = stage.train
         model = self._build(stage)
-        rollbacks = read_rollbacks(store.folder)
         # Other samples after each rollback, or the same collapse would come again.
-        samples = model.samples(stage.data, train.seed + (len(rollbacks) << 31))
+        samples = model.samples(stage.data, train.seed + (len(self.earlier_rollbacks + self.rollbacks) << 31))
+        held_out = samples.held_out()
 
-        metrics = callbacks.MetricsLog(self.folder.metrics, train.log_every, last=self.total)
-        stock = stock_callbacks(self.config.callbacks, self.folder.path, workers.is_chief(self.strategy))
+        metrics = callbacks.MetricsLog(self.folder.inside("metrics.csv"), train.log_every, last=self.total)
+        stock = stock_callbacks(self.config.callbacks, self.folder.inside, self.is_chief)
         epochs = callbacks.Epochs([*self.extra, *stock], train.validate_every, self.total)
-        board = self.folder.path / "tensorboard/previews" if self.config.callbacks.TensorBoard else None
-        checkpoint = callbacks.Checkpoint(
-            store.folder,
-            train.save_every,
-            train.save_minutes,
-            train.keep_checkpoints,
-            resume=False,
-            companions=[metrics, epochs],
-        )
-        checkpoint.notes = {"settings": stage.to_dict()}
-        guard = callbacks.CollapseGuard(checkpoint, in_place=False) if train.collapse_guard else None
-        self._load(model, stage, saved, checkpoint, guard)
-        if workers.is_chief(self.strategy):
-            store.set_aside_after(step, "damaged")
-            self.folder.write_config(self.config)
-
-        progress = callbacks.Progress(self.total, train.batch_size * model.pictures_per_sample)
-        marks = dict.fromkeys([*(each.at for each in self.config.stages[1:]), *model.phase_starts()], "stage")
-        marks |= {each["to"]: "rollback" for each in rollbacks}
-        self.stop.last_step = end
+        checkpoint = self._checkpoint(model, stage, saved, held_out, companions=[metrics, epochs])
+        guards = []
+        if train.collapse_guard:
+            guards = [callbacks.CollapseGuard(checkpoint, earlier=[each["to"] for each in self.rollbacks])]
+        # In this order, each sees what those before it have done at a step: the scores come first, and
+        # the checkpoint follows all whose state it holds.
         chain = [
-            callbacks.HeldOut(samples.held_out(), train.validate_every, self.total, self._slice_size(stage)),
+            callbacks.HeldOut(held_out, train.validate_every, self.total, self._slice_size(stage)),
             epochs,
             metrics,
-            *([guard] if guard else []),
-            self.stop,
-            progress,
+            *guards,
+            _StopAfterRollback(checkpoint.keeper),
+            callbacks.Stop(end),
             checkpoint,
-            callbacks.Preview(self.folder.previews, train.preview_every, stack(samples.preview()), tensorboard=board),
-            callbacks.Report(self.folder.path, train.preview_every, marks, progress),
+            *self._observers(model, stage, samples),
         ]
-        with self.stop.catching_signals(), contextlib.closing(progress):
-            model.fit(
-                self._batches(samples, stage, step),
-                steps_per_epoch=max(end - step, 1),
-                epochs=int(end > step),
-                callbacks=chain,
-                verbose=0,
-            )
-        return model, bool(guard and guard.rolled_back)
+        self._load(model, stage, saved, checkpoint.keeper, steps_to_take=end - step)
+        self._write_config()
+        try:
+            batches = self._batches(samples, stage, step)
+            model.fit(batches, steps_per_epoch=max(end - step, 1), epochs=int(end > step), callbacks=chain, verbose=0)
+        finally:
+            self._write_config()
+        self.rollbacks += checkpoint.keeper.rollbacks
+        return _Outcome(model, bool(checkpoint.keeper.rollbacks) or checkpoint.last_step == end < self.total)
 
     def _build(self, stage: Stage) -> Model:
         train = stage.train
@@ -143,27 +143,70 @@ class _Run:
         model.compile(stage.optimizer, accumulate=train.accumulate, run_eagerly=train.eager)
         devices = ", ".join(name.rpartition("device:")[2] for name in self.strategy.extended.worker_devices)
         count = sum(math.prod(weight.shape) for weight in model.weights if not weight.path.startswith("pool"))
-        log.info("%s with %s weights, in %s on %s", stage.family, f"{count:,}", model.precision, devices)
+        size = sum(math.prod(each.shape) * tf.as_dtype(each.dtype).size for each in named_state(model).values())
+        log.info(
+            "%s with %s weights, in %s on %s. A checkpoint takes %s MB.",
+            stage.family,
+            f"{count:,}",
+            model.precision,
+            devices,
+            f"{math.ceil(size / 1e6):,}",
+        )
+        preflight.check_memory(model, self._slice_size(stage))
         return model
 
-    def _load(
-        self, model: Model, stage: Stage, saved: SavedState | None, checkpoint: callbacks.Checkpoint, guard: Any
-    ) -> None:
-        if guard:
-            guard.returned_to = self.returned_to
-        if saved is None:
-            if self.config.init_from:
-                restoring.start_from(model, self.config.init_from)
-            return
-        log.info("Continuing from step %d", saved.step)
-        changes = stage.changes_from(saved.notes["settings"])
-        checkpoint.carried = restoring.resume(model, saved, changes)
-        checkpoint.restore_companions(saved)
-        # A higher loss is expected after these, but not after a change of optimizer.
-        if guard and any(key.startswith(("model.", "data.")) for key in changes):
-            guard.forget(saved.step)
-        elif guard and any(key.startswith("optimizer.") or key == "train.precision" for key in changes):
-            guard.vouch(saved.step)
+    def _checkpoint(
+        self, model: Model, stage: Stage, saved: SavedState | None, held_out: list[Sample], companions: list[Any]
+    ) -> callbacks.Checkpoint:
+        notes = {
+            "settings": stage.to_dict(),
+            "given": self.plan.given.model_dump(),
+            "content": content_of(stage, self.folder.path, saved.notes.get("content", {}) if saved else {}),
+            "first_weights": [f"model.{key}" for key in stage.model.path_keys()],
+        }
+
+        def val_loss() -> float:
+            return score(model, held_out, self._slice_size(stage))["loss"]
+
+        return callbacks.Checkpoint(
+            self.folder.inside("checkpoints"),
+            stage.train.save_every,
+            stage.train.save_minutes,
+            stage.train.keep_checkpoints,
+            resume=False,
+            companions=companions,
+            notes=notes,
+            score=val_loss if held_out else None,
+        )
+
+    def _observers(self, model: Model, stage: Stage, samples: Samples) -> list[keras.callbacks.Callback]:
+        every = stage.train.preview_every
+        progress = callbacks.Progress(self.total, stage.train.batch_size * model.pictures_per_sample)
+        board = self.folder.inside("tensorboard/previews") if self.config.callbacks.TensorBoard else None
+        preview = callbacks.Preview(self.folder.inside("previews"), every, stack(samples.preview()), tensorboard=board)
+        marks = dict.fromkeys([*(each.at for each in self.config.stages[1:]), *model.phase_starts()], "stage")
+        marks |= {each["to"]: "rollback" for each in self.earlier_rollbacks + self.rollbacks}
+        return [progress, preview, callbacks.Report(self.folder.inside("."), every, marks, progress)]
+
+    def _load(self, model: Model, stage: Stage, saved: SavedState | None, keeper: Keeper, steps_to_take: int) -> None:
+        """Give the model its weights. The folder changes only once that has succeeded."""
+        was_named = self.is_first_stage and self.plan.start_was_named
+        if saved:
+            log.info("Continuing from step %d", saved.step)
+            keeper.resume(model, saved, forget_history=was_named)
+        elif self.config.init_from:
+            restoring.start_from(model, stage, self.config.init_from)
+        preflight.check_schedule(model, stage, steps_to_take)
+        if self.is_chief:
+            keeper.clear_way(saved, "undone" if was_named else "damaged")
+        workers.gather(self.strategy, 0)  # until the chief has done so
+        self.is_first_stage = False
+
+    def _write_config(self) -> None:
+        if self.is_chief and not self.config_is_written:
+            with surviving("write config.yaml"):
+                self.folder.write_config(self.config, self.plan.given)
+                self.config_is_written = True
 
     def _slice_size(self, stage: Stage) -> int:
         return int(stage.train.batch_size // self.strategy.num_replicas_in_sync // stage.train.accumulate)
@@ -173,23 +216,13 @@ class _Run:
         return workers.distribute(self.strategy, lambda *share: samples.dataset(size, step, *share), size)
 
 
-@contextlib.contextmanager
-def _explaining_failures() -> Iterator[None]:
-    try:
-        yield
-    except (tf.errors.ResourceExhaustedError, MemoryError) as error:
-        raise DFKerasError(
-            "Out of memory. Raise train.accumulate or lower train.batch_size; for a new run, lower "
-            "model.resolution or the widths. The last checkpoint is unharmed."
-        ) from error
-    except tf.errors.OpError as error:
-        if ours := re.search(r"DFKerasError: (.*)", error.message):  # raised in the input pipeline
-            raise DFKerasError(ours[1]) from error
-        if isinstance(error, tf.errors.DataLossError):
-            raise DFKerasError(f"A TFRecord file is damaged: {error.message.rpartition('}}')[2].strip()}") from error
-        if "TF_CONFIG" in os.environ and re.search(r"[Cc]ollective|/job:(worker|chief)|[Cc]oordination", error.message):
-            raise DFKerasError(
-                f"Lost contact with another worker ({type(error).__name__}). Start all workers again, "
-                "and they will continue from the last checkpoint."
-            ) from error
-        raise
+class _StopAfterRollback(keras.callbacks.Callback):
+    """The samples, and perhaps the stage, must go back with the weights."""
+
+    def __init__(self, keeper: Keeper) -> None:
+        super().__init__()
+        self._keeper = keeper
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self._keeper.rollbacks:
+            self.model.stop_training = True

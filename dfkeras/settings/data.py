@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from dfkeras.errors import DFKerasError, suggest
-from dfkeras.settings.base import DRAWN_PREFIX, Location, Settings
+from dfkeras.settings.base import DRAWN_PREFIX, Location, Pretrained, Settings
 
 Augmentation = str | dict[str, dict[str, Any] | None]
 Locations = Annotated[
@@ -110,7 +110,7 @@ class CropSettings(PictureDataSettings):
     """Mirror half of the samples."""
     patches: bool = False
     """Crop at random from the pictures at their own size, instead of shrinking them first."""
-    kid_network: str | None = "timm/resnet18.a1_in1k"
+    kid_network: Pretrained | None = "timm/resnet18.a1_in1k"
     """The ResNet-18 that `evaluate` measures KID with: a Hugging Face name or a .safetensors file."""
 
 

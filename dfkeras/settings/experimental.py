@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveInt, field_validator
 
 from dfkeras.errors import DFKerasError
-from dfkeras.settings.base import DRAWN_PREFIX, Location, ModelSettings, Settings
+from dfkeras.settings.base import DRAWN_PREFIX, Location, ModelSettings, Pretrained, Settings
 from dfkeras.settings.data import FaceDataSettings, HeldOutSettings, PictureDataSettings
 from dfkeras.settings.swap import FaceTypeOption, spectral_recipe
 from dfkeras.settings.vocabulary import make_vocabulary
@@ -120,6 +120,10 @@ class TripleDataSettings(PictureDataSettings):
     def read(self) -> list[tuple[str, ...]]:
         return read_table(Path(self.triples), "source", "text", "target")
 
+    def listed_files(self, key: str) -> list[Path]:
+        names = dict.fromkeys(name for source, _, target in self.read() for name in (source, target))
+        return [Path(self.triples).parent / name.replace("\\", "/") for name in names]
+
 
 class SearchOptions(Settings):
     text: str
@@ -141,7 +145,7 @@ class RetrievalSettings(ModelSettings):
     """The side that pictures are shrunk and cropped to."""
     width: int = Field(32, ge=1, le=512)
     """Channels of the first layer, without a pretrained backbone."""
-    pretrained_backbone: str | None = None
+    pretrained_backbone: Pretrained | None = None
     """A ResNet-18 to start from: a Hugging Face name such as timm/resnet18.a1_in1k, or a .safetensors file."""
     vocabulary: str = make_vocabulary([text for choices in DRAWN_CHANGES.values() for text in choices.values()])
     """The known words, with spaces between. By default, the commonest 50 kB of the captions' words."""
@@ -160,6 +164,10 @@ class RetrievalSettings(ModelSettings):
         if not text.split():
             raise ValueError("should hold some words")
         return text
+
+    @classmethod
+    def meaning(cls, values: dict[str, Any], network: str) -> dict[str, Any]:
+        return super().meaning(values, network) if network == "composer" else {}
 
     @classmethod
     def derived(cls, given: dict[str, Any], data: Any, folder: Path) -> dict[str, Any]:

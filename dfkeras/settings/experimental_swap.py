@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dfkeras.checkpoints import CheckpointFolder
+from dfkeras.checkpoints import open_results
 from dfkeras.errors import DFKerasError
 from dfkeras.settings.base import Location, Settings, locate
 from dfkeras.settings.swap import FaceTypeOption, SAEHDSettings, SwapSettings
@@ -96,7 +96,7 @@ class LatentPoseSettings(SAEHDSettings):
 
     architecture: str = "df-ud"
     base: Location | None = None
-    """A df saehd run, whose weights are frozen and whose architecture and widths are taken over."""
+    """A df saehd run or checkpoint, whose weights are frozen and whose architecture and widths are taken over."""
     base_steps: int = Field(20_000, ge=0)
     """Without `base`, the autoencoder is trained first, for this many steps."""
     turner_dims: int = Field(512, ge=1, le=8192)
@@ -113,10 +113,10 @@ class LatentPoseSettings(SAEHDSettings):
         if not str(given.get("base", "")).strip() or SAEHDSettings.fixed | {"base_steps", "turner_dims"} <= set(given):
             return {}
         try:
-            saved = CheckpointFolder(Path(locate(str(given["base"]), folder), "checkpoints")).newest()
+            saved = open_results(Path(locate(str(given["base"]), folder)), newest=True)
         except ValueError as error:
             raise DFKerasError(f"model.base: {error}") from None
-        theirs = saved.notes.get("settings", {}).get("model", {}) if saved else {}
+        theirs = saved.notes.get("settings", {}).get("model", {})
         if "architecture" not in theirs:
-            raise DFKerasError(f"model.base: {given['base']} is not the folder of a saehd run.")
+            raise DFKerasError(f"model.base: {given['base']} is not a saehd run, or a checkpoint of one.")
         return {key: theirs[key] for key in SAEHDSettings.fixed}

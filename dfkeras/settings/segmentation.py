@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from dfkeras.settings.base import ModelSettings
+from dfkeras.settings.base import ModelSettings, Pretrained
 from dfkeras.settings.data import SegmentationDataSettings
 from dfkeras.settings.swap import FaceTypeOption
 
@@ -41,5 +41,5 @@ class FANSegSettings(SegmenterSettings):
 
     face_type: FaceTypeOption = "f"
     width: int = Field(64, ge=2, le=256, multiple_of=2)
-    pretrained_encoder: str | None = None
+    pretrained_encoder: Pretrained | None = None
     """A VGG to start from: a Hugging Face name such as timm/vgg11.tv_in1k, or a .safetensors file."""

@@ -124,6 +124,19 @@ class SwapSettings(SampleSettings, ModelSettings):
         )
 
     @classmethod
+    def meaning(cls, values: dict[str, Any], network: str) -> dict[str, Any]:
+        meaning = super().meaning(values, network)
+        if network != "encoder":
+            meaning.pop("center_input", None)
+        if architecture := meaning.pop("architecture", None):
+            # The other letters, and df against liae, show in the names and shapes of the weights.
+            letters = architecture.partition("-")[2]
+            meaning["architecture option c"] = "c" in letters
+            if network.startswith(("encoder", "inter")):
+                meaning["architecture option u"] = "u" in letters
+        return meaning
+
+    @classmethod
     def recipe(cls, preset: str, optimizer: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if preset != "deepfacelab":
             return {"optimizer": spectral_recipe(optimizer)}

@@ -9,6 +9,7 @@ from dfkeras.settings.base import Location, Settings
 
 Precision = Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"]
 ScheduleShape = Literal["constant", "cosine", "linear", "step", "cycle"]
+FALLING_SCHEDULES = ("cosine", "linear")
 
 
 class TrainSettings(Settings):
@@ -37,7 +38,7 @@ class TrainSettings(Settings):
     save_minutes: float = Field(15, gt=0)
     """The longest time between checkpoints."""
     keep_checkpoints: int = Field(3, ge=2)
-    """How many of the newest checkpoints to keep, besides the last healthy one."""
+    """How many of the newest checkpoints to keep, besides those that always stay."""
     collapse_guard: bool = True
     """Roll back to the last healthy checkpoint when the loss blows up."""
     worker_timeout: float = Field(600, gt=0)
@@ -74,9 +75,9 @@ class OptimizerSettings(Settings):
     schedule: ScheduleShape = "constant"
     """cosine and linear fall to zero, step halves the rate, cycle swings to zero and back."""
     schedule_steps: int | None = Field(None, ge=1)
-    """The length of that fall, stair or swing."""
+    """The length of that fall, stair or swing. A fall lasts to train.steps by default."""
     schedule_start: int = Field(0, ge=0)
-    """Steps for which the rate holds before the schedule begins."""
+    """Steps for which the rate holds first. The schedule of a stage begins with that stage by default."""
 
     @model_validator(mode="after")
     def _check_schedule(self) -> Self:
@@ -87,7 +88,7 @@ class OptimizerSettings(Settings):
 
 class InitFromSettings(Settings):
     run: Location
-    """The run whose weights a new run starts from."""
+    """The run, checkpoint or .keras file whose weights a new run starts from."""
     parts: list[str] | None = None
     """The networks to take, such as [encoder, decoder]; by default all that both models have."""
     freeze: list[str] = []

@@ -1,7 +1,7 @@
 """Lasting names for everything that a checkpoint holds.
 
 weights/<network>/<layer>/<variable>
-optimizers/<objective>/<optimizer class>/<variable>
+optimizers/<objective>/<optimizer>/<variable>
 """
 
 import re
@@ -9,10 +9,22 @@ from collections.abc import Iterable, Iterator
 
 import keras
 
+from dfkeras import optimizers
 from dfkeras.checkpoints import SavedState
 from dfkeras.errors import DFKerasError
 from dfkeras.optimizers import unwrap
 from dfkeras.optimizers.wrappers import own_variables
+
+# Part of the checkpoint format, so they outlast any renaming of the classes. Others go by their class's name.
+_OPTIMIZER_IDS = {
+    optimizers.AdaBelief: "AdaBelief",
+    optimizers.GradientClipping: "GradientClipping",
+    optimizers.LearningRateDropout: "LearningRateDropout",
+    optimizers.RMSprop: "RMSprop",
+    optimizers.Scheduled: "Scheduled",
+    optimizers.Spectral: "Spectral",
+    optimizers.WeightAveraging: "WeightAveraging",
+}
 
 
 def name_weights(layer: keras.Layer, prefix: str) -> Iterator[tuple[str, keras.Variable]]:
@@ -26,8 +38,12 @@ def name_weights(layer: keras.Layer, prefix: str) -> Iterator[tuple[str, keras.V
         yield from name_weights(child, f"{prefix}/{f'{kind}{position}' if automatic else child.name}")
 
 
+def optimizer_id(optimizer: keras.Optimizer) -> str:
+    return _OPTIMIZER_IDS.get(type(optimizer), type(optimizer).__name__)
+
+
 def optimizer_prefix(objective: str, optimizer: keras.Optimizer) -> str:
-    return f"optimizers/{objective}/{type(optimizer).__name__}"
+    return f"optimizers/{objective}/{optimizer_id(optimizer)}"
 
 
 def slot_name(weight_path: str, slot: str) -> str:

@@ -1,0 +1,80 @@
+"""Which checkpoints may be deleted, and which is the best."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+MUCH_WORSE = 0.3
+"""The rise of val_loss over the best, as a share of the best, that is no longer noise."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Ledger:
+    """What a checkpoint knows of those before it. Each checkpoint's notes hold the ledger of its time.
+
+    Attributes:
+        rotating: the steps that may be deleted in time. A checkpoint that is not listed stays for good,
+            so nothing is ever deleted on a guess.
+        scores: val_loss by step, since the last change of model or data. Only those can be compared.
+        ranks: a lower val_loss means better results in this family.
+    """
+
+    rotating: frozenset[int] = frozenset({0})
+    scores: Mapping[int, float] = dataclasses.field(default_factory=dict)
+    ranks: bool = True
+
+    @classmethod
+    def from_notes(cls, notes: Mapping[str, Any]) -> Self:
+        if "ledger" not in notes:
+            return cls()
+        stored = notes["ledger"]
+        scores = {int(step): score for step, score in stored["scores"].items()}
+        return cls(frozenset(stored["rotating"]), scores, stored["ranks"])
+
+    def to_notes(self) -> dict[str, Any]:
+        return {"ledger": {"rotating": sorted(self.rotating), "scores": dict(self.scores), "ranks": self.ranks}}
+
+    def with_checkpoint(self, step: int, existing: Sequence[int]) -> Self:
+        """With `step` in the rotation, and without the checkpoints that are gone."""
+        known = {step, *existing}
+        scores = {each: score for each, score in self.scores.items() if each in known}
+        return dataclasses.replace(self, rotating=(self.rotating | {step}) & known, scores=scores)
+
+    def with_score(self, step: int, val_loss: float) -> Self:
+        # JSON has no NaN, and a model that gives one is as bad as can be.
+        score = val_loss if math.isfinite(val_loss) else 1e30
+        return dataclasses.replace(self, scores={**self.scores, step: score})
+
+    def after_change(self, existing: Sequence[int]) -> Self:
+        """The last and the best checkpoint from before a change of model or data stay for good."""
+        staying = {*existing[-1:], self.best(existing)} - {0}
+        return dataclasses.replace(self, rotating=self.rotating - staying, scores={})
+
+    def best(self, existing: Sequence[int]) -> int | None:
+        scored = [step for step in reversed(existing) if step in self.scores]
+        return min(scored, key=self.scores.__getitem__, default=None)
+
+    def much_better_than(self, step: int, existing: Sequence[int]) -> list[int]:
+        """The steps to use in place of `step`, best first."""
+        if not self.ranks or step not in self.scores:
+            return []
+        scores = {each: score for each, score in self.scores.items() if each in existing and each != step}
+        better = [each for each, score in scores.items() if self.scores[step] - score > MUCH_WORSE * abs(score)]
+        return sorted(better, key=scores.__getitem__)
+
+    def outdated(self, existing: Sequence[int], keep: int, healthy_step: float) -> list[int]:
+        """The steps to delete after a save, oldest first."""
+        needed = {*existing[-keep:], self.best(existing), *_rollback_targets(existing, healthy_step)}
+        return [step for step in existing if step in self.rotating and step not in needed]
+
+    def expendable(self, existing: Sequence[int], healthy_step: float) -> list[int]:
+        """The steps to give up, in this order, when the disk has no room for a new checkpoint."""
+        spare = [step for step in existing[:-1] if step in self.rotating and step != self.best(existing)]
+        return sorted(spare, key=lambda step: step in _rollback_targets(existing, healthy_step))
+
+
+def _rollback_targets(existing: Sequence[int], healthy_step: float) -> set[int]:
+    """The newest checkpoint known to be healthy, and the one after it, which will be the next to be known so."""
+    healthy = max((step for step in existing if step <= healthy_step), default=existing[0])
+    return {healthy, min((step for step in existing if step > healthy), default=healthy)}
