@@ -10,8 +10,6 @@ from pathlib import Path
 
 import platformdirs
 
-from dfkeras.errors import DFKerasError
-
 PathLike = str | os.PathLike[str]
 PARTIAL_PREFIX = ".partial-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -19,12 +17,6 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 def cache_folder() -> Path:
     return Path(os.environ.get("DFKERAS_CACHE") or platformdirs.user_cache_path("dfkeras"))
-
-
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    occupied = any(path.iterdir()) if path.is_dir() else path.exists()
-    if occupied and not overwrite:
-        raise DFKerasError(f"{path} already exists. Choose another name, or pass --overwrite.")
 
 
 def flush_to_disk(path: Path) -> None:

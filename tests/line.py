@@ -38,7 +38,7 @@ class Line(dfkeras.training.Model):
     Settings = LineSettings
 
     def make_networks(self):
-        dense = keras.layers.Dense(self.settings.width, use_bias=False, kernel_initializer="zeros", name="dense")
+        dense = keras.layers.Dense(self.settings.width, use_bias=False, kernel_initializer="zeros", name="slope")
         self.network = keras.Sequential([keras.Input((1,)), dense])
 
     def loss_terms(self, batch, noise):
@@ -56,7 +56,7 @@ train: {steps: 20, batch_size: 2, precision: float32, devices: cpu, validate_eve
 optimizer: {name: sgd, learning_rate: 0.05}
 output: run
 """
-KERNEL = "weights/network/dense/kernel"
+KERNEL = "weights/network/slope/kernel"
 
 
 def make_project(folder, slope=1):

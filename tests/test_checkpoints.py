@@ -66,6 +66,13 @@ def test_a_drift_neither_loses_the_best_nor_is_used_unasked(project, floor, drif
     close(slope_of(dfkeras.load(saved("run").path)), drifted, 0.01)
 
 
+@pytest.mark.parametrize(("training_loss", "used"), [(0.3, []), (0.6, [10])])
+def test_where_val_loss_can_mislead_the_training_loss_must_have_risen_too(training_loss, used):
+    ledger = Ledger().with_score(10, 1.0).with_training_loss(10, 0.4)
+    ledger = ledger.with_score(20, 2.0).with_training_loss(20, training_loss)
+    assert Ledger.from_notes(ledger.to_notes()).much_better_than(20, [10, 20]) == used
+
+
 def test_the_last_checkpoint_before_a_change_of_model_stays(project):
     dfkeras.fit("line.yaml", "train.steps=150", "train.save_every=5", "stages=[{at: 12, model: {floor: 0.1}}]")
     assert steps("run")[0] == 12
@@ -199,6 +206,6 @@ def test_the_model_of_a_stage_is_freed_before_the_next(project):
 
 
 def test_a_batch_that_cannot_fit_in_memory_is_refused(swap_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("dfkeras.runs.preflight._memory_limit", lambda: 3e9)
+    monkeypatch.setattr("dfkeras.runs.preflight._memory_limit", lambda: 1e8)
     with pytest.raises(DFKerasError, match=r"16,384 samples at once need over .* Raise train\.accumulate"):
         dfkeras.fit(swap_run, f"output={tmp_path}", "train.batch_size=16384")

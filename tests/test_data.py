@@ -80,7 +80,7 @@ def test_augment_changes_only_the_input():
 def test_held_out_samples_ignore_seed_and_recipe():
     data = PairDataSettings(**DRAWN)
     first = PairSamples(data, SampleSettings(resolution=32), 0).held_out()
-    second = PairSamples(data, SampleSettings(resolution=32, random_warp=False, ct_mode="rct"), 9).held_out()
+    second = PairSamples(data, SampleSettings(resolution=32, random_warp=False, ct_mode="rct"), 9).held_out(warped=True)
     close([each["src_input"] for each in first], [each["src_input"] for each in second], 0)
     assert "dst_input" not in first[0]
 

@@ -13,13 +13,13 @@ from helpers import close, rows, saved
 
 import dfkeras
 from dfkeras import DFKerasError, losses
+from dfkeras.checkpoints.restore import restore_exactly
 from dfkeras.config import load_config
 from dfkeras.config.families import model_class
 from dfkeras.interop import export_model, import_model
 from dfkeras.interop.options import translate
 from dfkeras.interop.weight_names import stored_as
 from dfkeras.models.swap.reconstruction import soften
-from dfkeras.runs.restoring import resume
 
 PARTS = {"input": "warped_{}", "target": "target_{}", "mask": "target_{}m", "eyes_mouth": "target_{}m_em"}
 
@@ -51,13 +51,23 @@ def with_deepfacelabs_bugs(model, known, batch, monkeypatch):
         monkeypatch.setattr(type(model), "surroundings", lambda *_: around_src)
 
 
+def test_an_import_keeps_what_its_weights_depend_on(reference, imported, tmp_path):
+    source, faces = reference / "models/liae-ud", rgb(np.load(reference / "models/liae-ud.npz")["warped_dst"])
+    dfkeras.interop.import_model(source, tmp_path / "run", "preset=default")
+    assert load_config(tmp_path / "run").stages[0].optimizer.name == "spectral"
+    close(dfkeras.load(tmp_path / "run").swap(faces).face, dfkeras.load(imported("liae-ud")).swap(faces).face, 0)
+    for override in ("model.center_input=true", "model.architecture=liae-d"):
+        with pytest.raises(DFKerasError, match="cannot change"):
+            dfkeras.interop.import_model(source, tmp_path / "other", override)
+
+
 @pytest.mark.parametrize("case", ["df", "liae-ud", "liae-udt", "df-udt", "amp"])
 def test_outputs_losses_and_next_step(case, imported, reference, monkeypatch):
     known, after = (np.load(reference / f"models/{case}{tail}.npz") for tail in ("", "_step"))
     stage = load_config(imported(case)).stages[0]
     model = model_class(stage.family)(precision="float32", **stage.model.model_dump())
     model.compile(stage.optimizer, run_eagerly=True)
-    resume(model, saved(imported(case)), {})
+    restore_exactly(model, saved(imported(case)))
     batch = {f"{side}_{part}": rgb(known[name.format(side)]) for side in ("src", "dst") for part, name in PARTS.items()}
     with_deepfacelabs_bugs(model, known, batch, monkeypatch)
 

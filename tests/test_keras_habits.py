@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shutil
 
 import keras
 import numpy as np
@@ -15,17 +16,24 @@ import dfkeras
 from dfkeras import DFKerasError
 from dfkeras.callbacks.held_out import score
 from dfkeras.checkpoints import SavedState
+from dfkeras.checkpoints.restore import restore_exactly
 from dfkeras.data import PairSamples, face_pairs
 from dfkeras.data.samples import stack
 from dfkeras.settings.data import PairDataSettings
 from dfkeras.settings.swap import SampleSettings
 from dfkeras.training import make_strategy
 from dfkeras.training.older_files import with_current_names
-from dfkeras.training.state import load_results, named_state
+from dfkeras.training.state import load_results
 
 CLEAN = BATCH["clean"]
 DRAWN = ("drawn:copper", "drawn:slate")
-OLDER = ROOT / "tests/fixtures/listed_networks"
+
+
+@pytest.fixture
+def older(tmp_path):
+    """A .keras file, a checkpoint and the results of `Heads`, from release 0.1.0."""
+    shutil.unpack_archive(ROOT / "tests/released/listed_networks.zip", tmp_path / "older")
+    return tmp_path / "older"
 
 
 def step(model, batch=BATCH):
@@ -207,26 +215,23 @@ def test_a_network_that_is_built_late_is_refused():
         step(variant(make_networks=make_networks, call=lambda self, x: self.late(self.network(x)), eager=False))
 
 
-def test_an_older_keras_file_with_listed_networks_opens_and_continues(tmp_path):
-    keras.saving.load_model(OLDER / "model.keras").save(tmp_path / "again.keras")
+def test_an_older_keras_file_with_listed_networks_opens_and_continues(older, tmp_path):
+    keras.saving.load_model(older / "model.keras").save(tmp_path / "again.keras")
     model = keras.saving.load_model(tmp_path / "again.keras")
-    close(results(model), np.load(OLDER / "results.npy"), 1e-6)
+    close(results(model), np.load(older / "results.npy"), 1e-6)
     model.make_train_function()
-    close(results(model), np.load(OLDER / "results.npy"), 1e-6)
+    close(results(model), np.load(older / "results.npy"), 1e-6)
     before = model.towers[0].get_weights()[0]
     step(model)
     assert model.optimizer.iterations.numpy() == 5
     assert (model.towers[0].get_weights()[0] != before).any()
 
 
-def test_an_older_checkpoint_with_listed_networks_opens_and_continues():
+def test_an_older_checkpoint_with_listed_networks_opens_and_continues(older):
     loaded, resumed = Heads(precision="float32"), variant(Heads, averaging())
-    load_results(loaded.weights, with_current_names(SavedState(OLDER / "step-000000004.npz"), loaded))
-    saved = with_current_names(SavedState(OLDER / "step-000000004.npz"), resumed)
-    assert set(saved) == set(named_state(resumed))
-    for name, variable in named_state(resumed).items():
-        variable.assign(saved[name])
-    close([results(loaded), results(resumed)], [np.load(OLDER / "results.npy")] * 2, 1e-6)
+    load_results(loaded.weights, with_current_names(SavedState(older / "step-000000004.npz"), loaded))
+    restore_exactly(resumed, SavedState(older / "step-000000004.npz"))
+    close([results(loaded), results(resumed)], [np.load(older / "results.npy")] * 2, 1e-6)
 
 
 def test_terms_of_one_name_and_metric_objects_are_all_logged():
@@ -408,7 +413,7 @@ def test_evaluate_names_a_missing_held_out_method():
         (lambda: dfkeras.models.SAEHD(precision="bf16"), "no precision 'bf16'"),
         (lambda: face_pairs(CLEAN, CLEAN), "src should be the path"),
         (lambda: face_pairs(*DRAWN, batchsize=2), "Did you mean 'batch_size'"),
-        (lambda: face_pairs(*DRAWN, face_type="whole"), "face_type='whole'"),
+        (lambda: face_pairs(*DRAWN, face_type="whole"), "face_type: 'whole'"),
     ],
 )
 def test_bad_arguments_are_refused_by_name(mistake, message):

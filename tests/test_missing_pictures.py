@@ -63,7 +63,7 @@ def test_most_pictures_can_be_deleted(family, faces, tmp_path, caplog):
     assert 1 <= caplog.text.count("Skipped") <= 8
 
 
-@pytest.mark.parametrize("family", ["saehd", "landmarks", "retrieval"])
+@pytest.mark.parametrize("family", ["saehd", "dcgan", "landmarks", "retrieval"])
 def test_renaming_the_folder_changes_no_sample(family, faces, tmp_path):
     write_faceset(faces[:12], tmp_path / "set")
     samples = samples_of(family, tmp_path / "set", cache_mb=0)

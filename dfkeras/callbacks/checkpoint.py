@@ -96,6 +96,8 @@ class Checkpoint(StepCallback):
     def on_step(self, step: int, logs: Logs) -> None:
         self._must_save = True
         self._note_score(logs)
+        if isinstance(self.model, Model) and self.model.watched in logs:
+            self.keeper.note_training_loss(logs[self.model.watched])
         self._signal = max(gather(self.model.distribute_strategy, self._signals.received))
         if self._signal:
             self.model.stop_training = True

@@ -1,10 +1,11 @@
 """The one owner of a folder of checkpoints during training, for `dfkeras fit` and for scripts alike."""
 
-import dataclasses
+import collections
 import json
 import logging
 import math
 import shutil
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -80,6 +81,7 @@ class Keeper:
         self._companions = list(companions)
         self._score = score
         self._ledger = Ledger()
+        self._training_losses: collections.deque[float] = collections.deque(maxlen=25)
         self._phase = 0
         self._resting: Mapping[str, np.ndarray] = {}  # networks that are switched off just now
         self._writer = ThreadPoolExecutor(1, "checkpoint")
@@ -146,11 +148,16 @@ class Keeper:
     def _adopt(self, model: keras.Model, saved: SavedState, changes: Changes) -> None:
         self.saved_step, self._phase = saved.step, _phase_of(model)
         self._ledger = Ledger.from_notes(saved.notes)
+        self._training_losses.clear()
         for companion in self._companions:
             if (state := saved.notes.get("callbacks", {}).get(companion.state_id)) is not None:
                 companion.set_state(state)
             companion.on_resume(saved.step, changes)
         saved.close()
+
+    def note_training_loss(self, loss: float) -> None:
+        if math.isfinite(loss):
+            self._training_losses.append(loss)
 
     def note_score(self, model: keras.Model, val_loss: float) -> None:
         """The val_loss of the model as it is now. It counts if this step is saved."""
@@ -184,8 +191,10 @@ class Keeper:
         step = current_step(model)
         self._follow_phase(model)
         self._ensure_scored(model)
-        ranks = not isinstance(model, Model) or model.ranks_by_val_loss
-        self._ledger = dataclasses.replace(self._ledger.with_checkpoint(step, self.store.steps()), ranks=ranks)
+        self._ledger = self._ledger.with_checkpoint(step, self.store.steps())
+        if isinstance(model, Model) and not model.ranks_by_val_loss:
+            level = statistics.median(self._training_losses) if self._training_losses else None
+            self._ledger = self._ledger.with_training_loss(step, level)
         # On a CPU this copies nothing: TensorFlow gives a variable new memory if the old is still held.
         with tf.device("CPU:0"):
             arrays = {name: tf.identity(variable.value) for name, variable in named_state(model).items()}

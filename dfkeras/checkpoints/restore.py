@@ -9,6 +9,7 @@ from dfkeras.checkpoints.changes import Changes
 from dfkeras.checkpoints.store import SavedState
 from dfkeras.errors import DFKerasError, abridge
 from dfkeras.training import Model
+from dfkeras.training.older_files import with_current_names
 from dfkeras.training.state import assign_saved, named_state, slot_name
 
 log = logging.getLogger(__name__)
@@ -17,7 +18,7 @@ _STATELESS_WRAPPERS = ("Clipping", "Dropout", "Scheduled")
 
 
 def restore_exactly(model: keras.Model, saved: SavedState) -> None:
-    state = named_state(model)
+    saved, state = with_current_names(saved, model), named_state(model)
     if unmatched := sorted(set(state) ^ set(saved)):
         raise DFKerasError(f"{saved.path} is of another model or optimizer. Only one has: {abridge(unmatched, 3)}")
     for name, variable in state.items():
@@ -35,7 +36,7 @@ def restore_changed(model: Model, saved: SavedState, changes: Changes) -> dict[s
         log.info("Changed %s: %s -> %s", key, old, new)
     for key in sorted(changes.new_content - changes.settings.keys()):
         log.info("Changed %s: its files are not those of step %d", key, saved.step)
-    state = named_state(model)
+    saved, state = with_current_names(saved, model), named_state(model)
     previous = {key: value for key, value in saved.notes["settings"]["model"].items() if key != "type"}
     restarted = model.restarted_networks(previous)
     afresh = {f"weights/{network}" for network in restarted}

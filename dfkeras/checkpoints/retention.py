@@ -17,23 +17,26 @@ class Ledger:
         rotating: the steps that may be deleted in time. A checkpoint that is not listed stays for good,
             so nothing is ever deleted on a guess.
         scores: val_loss by step, since the last change of model or data. Only those can be compared.
-        ranks: a lower val_loss means better results in this family.
+        training_losses: by step, for a family whose val_loss can rise while its results improve. Then a
+            checkpoint is much worse only if both are. None for any other family.
     """
 
     rotating: frozenset[int] = frozenset({0})
     scores: Mapping[int, float] = dataclasses.field(default_factory=dict)
-    ranks: bool = True
+    training_losses: Mapping[int, float] | None = None
 
     @classmethod
     def from_notes(cls, notes: Mapping[str, Any]) -> Self:
         if "ledger" not in notes:
             return cls()
         stored = notes["ledger"]
-        scores = {int(step): score for step, score in stored["scores"].items()}
-        return cls(frozenset(stored["rotating"]), scores, stored["ranks"])
+        training_losses = None if stored["training_losses"] is None else dict(stored["training_losses"])
+        return cls(frozenset(stored["rotating"]), dict(stored["scores"]), training_losses)
 
     def to_notes(self) -> dict[str, Any]:
-        return {"ledger": {"rotating": sorted(self.rotating), "scores": dict(self.scores), "ranks": self.ranks}}
+        training_losses = None if self.training_losses is None else list(self.training_losses.items())
+        stored = {"rotating": sorted(self.rotating), "scores": list(self.scores.items())}
+        return {"ledger": stored | {"training_losses": training_losses}}
 
     def with_checkpoint(self, step: int, existing: Sequence[int]) -> Self:
         """With `step` in the rotation, and without the checkpoints that are gone."""
@@ -46,10 +49,14 @@ class Ledger:
         score = val_loss if math.isfinite(val_loss) else 1e30
         return dataclasses.replace(self, scores={**self.scores, step: score})
 
+    def with_training_loss(self, step: int, loss: float | None) -> Self:
+        losses = {each: value for each, value in (self.training_losses or {}).items() if each in self.scores}
+        return dataclasses.replace(self, training_losses=losses if loss is None else losses | {step: loss})
+
     def after_change(self, existing: Sequence[int]) -> Self:
         """The last and the best checkpoint from before a change of model or data stay for good."""
         staying = {*existing[-1:], self.best(existing)} - {0}
-        return dataclasses.replace(self, rotating=self.rotating - staying, scores={})
+        return dataclasses.replace(self, rotating=self.rotating - staying, scores={}, training_losses=None)
 
     def best(self, existing: Sequence[int]) -> int | None:
         scored = [step for step in reversed(existing) if step in self.scores]
@@ -57,11 +64,10 @@ class Ledger:
 
     def much_better_than(self, step: int, existing: Sequence[int]) -> list[int]:
         """The steps to use in place of `step`, best first."""
-        if not self.ranks or step not in self.scores:
-            return []
-        scores = {each: score for each, score in self.scores.items() if each in existing and each != step}
-        better = [each for each, score in scores.items() if self.scores[step] - score > MUCH_WORSE * abs(score)]
-        return sorted(better, key=scores.__getitem__)
+        better = [each for each in existing if _is_much_lower(self.scores, each, step)]
+        if self.training_losses is not None:
+            better = [each for each in better if _is_much_lower(self.training_losses, each, step)]
+        return sorted(better, key=self.scores.__getitem__)
 
     def outdated(self, existing: Sequence[int], keep: int, healthy_step: float) -> list[int]:
         """The steps to delete after a save, oldest first."""
@@ -72,6 +78,10 @@ class Ledger:
         """The steps to give up, in this order, when the disk has no room for a new checkpoint."""
         spare = [step for step in existing[:-1] if step in self.rotating and step != self.best(existing)]
         return sorted(spare, key=lambda step: step in _rollback_targets(existing, healthy_step))
+
+
+def _is_much_lower(losses: Mapping[int, float], step: int, other: int) -> bool:
+    return step in losses and other in losses and losses[other] - losses[step] > MUCH_WORSE * abs(losses[step])
 
 
 def _rollback_targets(existing: Sequence[int], healthy_step: float) -> set[int]:

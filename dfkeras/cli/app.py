@@ -86,7 +86,7 @@ def extract(
     every: Annotated[int, typer.Option(help="Keep one frame in this many.")] = 1,
 ) -> None:
     """Find, track and align faces. They are written as <frame>_<track>.jpg, in DeepFaceLab's format."""
-    from dfkeras.config.checking import check
+    from dfkeras.settings.checking import check
     from dfkeras.settings.footage import ExtractSettings
 
     settings = check(ExtractSettings, {"face_type": face_type, "size": size, "who": who, "every": every})

@@ -37,7 +37,7 @@ def info(
     facesets = [dfkeras.faces.open_faceset(path) for path in filter(None, (source, dst))]
     surveys = [curating.survey(faces) for faces in facesets]
     print("\n".join(map(overview.describe, facesets, surveys)))
-    counts = [overview.pose_counts(found) for found in surveys]
+    counts = [overview.pose_counts(found.angles) for found in surveys]
     if dst:
         print(f"{counts[1][counts[0] == 0].sum()} of {counts[1].sum()} dst faces are in poses that src lacks.")
     if plot:

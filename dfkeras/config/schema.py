@@ -9,12 +9,12 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dfkeras.checkpoints.changes import changed_settings
-from dfkeras.config.checking import check
 from dfkeras.config.families import FAMILIES, settings_class
 from dfkeras.config.fixed import fixed_settings, refuse_changed_model
 from dfkeras.errors import DFKerasError
 from dfkeras.settings.base import Location, ModelSettings, Settings
 from dfkeras.settings.callbacks import CallbackSettings
+from dfkeras.settings.checking import check
 from dfkeras.settings.training import FALLING_SCHEDULES, InitFromSettings, OptimizerSettings, TrainSettings
 
 FORMAT = 1

@@ -14,6 +14,7 @@ from dfkeras.data.samples import Sample, Samples, shuffled, split, spread
 from dfkeras.data.sources import open_pictures, square, with_channels, with_shorter_side
 from dfkeras.errors import DFKerasError
 from dfkeras.media import resize
+from dfkeras.settings.checking import check
 from dfkeras.settings.data import CropSettings
 
 _SHARD_CHECK_EVERY = 1000
@@ -116,5 +117,6 @@ def _dataset(
     sources: dict[str, Any], *, resolution: int, channels: int = 3, batch_size: int = 8, seed: int = 0,
     start_step: int = 0, levels: int = 1, **crops: Any,
 ) -> tf.data.Dataset:  # fmt: skip
-    data, named = CropSettings.model_validate({"hold_out": 0} | crops), {k: (v, None) for k, v in sources.items()}
+    data = check(CropSettings, {"hold_out": 0} | crops)
+    named = {name: (source, None) for name, source in sources.items()}
     return DomainSamples(named, data, resolution, channels, seed, levels).dataset(batch_size, start_step)

@@ -15,15 +15,16 @@ from keras import ops
 
 from dfkeras.data.augmenting import Augmenter
 from dfkeras.data.cache import DecodeCache, Layers
+from dfkeras.data.facesets import training_faces
 from dfkeras.data.pose_coverage import report_missing_poses
 from dfkeras.data.samples import Sample, Samples, shuffled, split, spread
 from dfkeras.data.warps import Warp, positions
 from dfkeras.errors import DFKerasError, suggest
-from dfkeras.faces import Faceset, load_faces, masks
+from dfkeras.faces import Faceset, masks
 from dfkeras.files import PathLike
 from dfkeras.media import color, to_float, to_uint8
 from dfkeras.ops import Tensor, sample_at
-from dfkeras.settings.arguments import from_arguments
+from dfkeras.settings.checking import check
 from dfkeras.settings.data import PairDataSettings
 from dfkeras.settings.swap import SampleSettings
 
@@ -77,7 +78,7 @@ class PairSamples(Samples):
         sources = {"src": (data.src, data.hold_out), "dst": (data.dst, data.hold_out_dst)}
         sides = {}
         for number, (name, (location, hold_out)) in enumerate(sources.items()):
-            faces = load_faces(location, settings.face_type, drawn_size=2 * settings.resolution)
+            faces = training_faces(location, settings.face_type, drawn_size=2 * settings.resolution)
             sides[name] = _Side(faces, settings, hold_out, data.cache_mb / 2, self.seed, number)
         self.settings = settings
         self.sides = sides
@@ -227,8 +228,8 @@ def face_pairs(
         if key not in known:
             raise DFKerasError(f"face_pairs: {key} is not an argument. {suggest(key, known)}")
     data_keys = {key: settings.pop(key) for key in set(settings) & set(PairDataSettings.model_fields)}
-    data = from_arguments(PairDataSettings, {"src": src, "dst": dst, "hold_out": 0} | data_keys, "face_pairs")
-    samples = ScriptPairs(data, from_arguments(SampleSettings, settings, "face_pairs"), seed)
+    data = check(PairDataSettings, {"src": src, "dst": dst, "hold_out": 0} | data_keys, "face_pairs")
+    samples = ScriptPairs(data, check(SampleSettings, settings, "face_pairs"), seed)
     dataset = samples.dataset(batch_size, start_step)
     dataset.script_pairs = samples
     return dataset

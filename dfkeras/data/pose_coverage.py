@@ -27,7 +27,7 @@ def report_missing_poses(src: Faceset, dst: Faceset) -> None:
     missing = np.where(src_counts == 0, dst_counts, 0)
     if not missing.any():
         return
-    pitches, yaws = overview._EDGES
+    pitches, yaws = overview.POSE_EDGES
     cells = sorted(np.argwhere(missing), key=lambda cell: -missing[tuple(cell)])
     poses = [
         f"yaw {yaws[column]} to {yaws[column + 1]} at pitch {pitches[row]} to {pitches[row + 1]}"
@@ -48,5 +48,4 @@ def _pose_counts(faces: Faceset) -> np.ndarray:
     indices = spread(np.arange(len(faces)), min(len(faces), _MOST_FACES))
     some = Faceset([faces.entries[index] for index in indices], faces.origin)
     angles = np.reshape([np.degrees(face.pose[:2]) for _, face in some.readable(decode=False)], (-1, 2))
-    lowest, highest = ([edges[end] for edges in overview._EDGES] for end in (0, -1))
-    return np.histogramdd(np.clip(angles, lowest, highest), overview._EDGES)[0].astype(int)
+    return overview.pose_counts(angles)

@@ -11,7 +11,8 @@ import numpy as np
 from dfkeras.errors import DFKerasError
 from dfkeras.faces import Faceset
 from dfkeras.faces.source import Array, open_source
-from dfkeras.media import read_image, resize, to_float, to_uint8
+from dfkeras.media import resize, to_float, to_uint8
+from dfkeras.media.held_open import OpenFolder
 
 
 class Picture(NamedTuple):
@@ -32,7 +33,8 @@ def open_pictures(source: Any, drawn_size: int = 256) -> list[Picture]:
     if opened.is_video:
         raise DFKerasError(f"{opened.path} is not a picture, a folder of pictures, a faceset, an .npy or an .npz.")
     folder = opened.path if opened.path.is_dir() else opened.path.parent
-    return [Picture(path.relative_to(folder), functools.partial(read_image, path)) for path in opened.files]
+    names, held_open = [path.relative_to(folder) for path in opened.files], OpenFolder(folder)
+    return [Picture(name, functools.partial(held_open.read_image, name)) for name in names]
 
 
 def _from_array(array: np.ndarray, origin: object) -> list[Picture]:

@@ -22,7 +22,7 @@ from dfkeras.files import PathLike, publishing, write_text
 from dfkeras.media.footage import Frame, is_deep
 from dfkeras.outputs import Output
 from dfkeras.progress import with_progress
-from dfkeras.settings.arguments import from_arguments
+from dfkeras.settings.checking import check
 from dfkeras.settings.footage import ExtractSettings
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def extract(source: PathLike, output: PathLike, **settings: Any) -> Faceset:
 
     The keywords are those of `ExtractSettings`. Run again, it carries on where it stopped.
     """
-    checked = from_arguments(ExtractSettings, settings, "extract")
+    checked = check(ExtractSettings, settings, "extract")
     footage = open_footage(source)
     folder = Path(output).expanduser().resolve()
     job = digest([footage.fingerprint, checked.model_dump()])

@@ -10,7 +10,7 @@ from dfkeras.faces.faceset import Faceset
 from dfkeras.media import resize
 
 _DEGREES, _CELL = 10, 40
-_EDGES = (np.arange(-60, 61, _DEGREES), np.arange(-90, 91, _DEGREES))
+POSE_EDGES = (np.arange(-60, 61, _DEGREES), np.arange(-90, 91, _DEGREES))
 
 
 def describe(faces: Faceset, found: Survey) -> str:
@@ -26,9 +26,9 @@ def describe(faces: Faceset, found: Survey) -> str:
     )
 
 
-def pose_counts(found: Survey) -> np.ndarray:
-    """Faces in each cell of pitch (rows) and yaw (columns)."""
-    return np.histogramdd(np.clip(found.angles, (-60, -90), (60, 90)), _EDGES)[0].astype(int)
+def pose_counts(angles: np.ndarray) -> np.ndarray:
+    """Faces in each cell of pitch (rows) and yaw (columns), from those two angles of each in degrees."""
+    return np.histogramdd(np.clip(angles, (-60, -90), (60, 90)), POSE_EDGES)[0].astype(int)
 
 
 def coverage_plot(src: np.ndarray, dst: np.ndarray | None) -> np.ndarray:
@@ -45,9 +45,9 @@ def coverage_plot(src: np.ndarray, dst: np.ndarray | None) -> np.ndarray:
         color = (240, 140, 50) if needed else (243 - 200 * depth, 243 - 130 * depth, 243 - 50 * depth)
         plot[(row + 1) * _CELL + 1 : (row + 2) * _CELL, (column + 1) * _CELL + 1 : (column + 2) * _CELL] = color
         write(needed or count or "", column + 1.2, row + 1.65, 255 if depth > 0.6 else 30)
-    for at, degrees in enumerate(_EDGES[0]):
+    for at, degrees in enumerate(POSE_EDGES[0]):
         write(degrees, 0.2, at + 1.1)
-    for at, degrees in enumerate(_EDGES[1]):
+    for at, degrees in enumerate(POSE_EDGES[1]):
         write(degrees, at + 0.8, rows + 1.5)
     write(
         "Faces by yaw (across) and pitch (down)." + " Orange: dst faces in poses that src lacks." * (dst is not None),

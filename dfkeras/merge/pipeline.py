@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from dfkeras.config.checking import check
 from dfkeras.errors import DFKerasError, abridge
 from dfkeras.faces.alignments import Alignments
 from dfkeras.faces.choosing import Chooser
@@ -22,6 +21,7 @@ from dfkeras.merge.outputs import Outputs
 from dfkeras.progress import with_progress
 from dfkeras.runs import load
 from dfkeras.runs.entry import load_segmenter
+from dfkeras.settings.checking import check
 from dfkeras.settings.footage import MergeSettings
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,9 @@ from keras import ops
 
 from dfkeras.data.sources import open_pictures
 from dfkeras.errors import DFKerasError
-from dfkeras.faces import load_faces
+from dfkeras.faces import load_faces, open_source
 from dfkeras.media import to_float, to_uint8
 from dfkeras.media.footage import Footage
-from dfkeras.stored import ARRAY_SUFFIXES
 from dfkeras.training import Model
 
 
@@ -72,10 +71,11 @@ def required(source: Path | None) -> Path:
 def pictures_in(source: Path | None) -> Iterator[tuple[Path, np.ndarray]]:
     """Each picture of a file, folder, video, pack or array file, with its name."""
     source = required(source)
-    if source.suffix.lower() in (*ARRAY_SUFFIXES, ".pak", ".zip"):
+    opened = open_source(source, folder_kinds=())
+    if not isinstance(opened, Footage):
         yield from ((picture.name, picture.read()) for picture in open_pictures(source))
         return
-    for frame in Footage(source).frames(skip_unreadable=True):
+    for frame in opened.frames(skip_unreadable=True):
         yield frame.source.relative_to(source) if source.is_dir() else Path(frame.name), to_uint8(frame.image[..., :3])
 
 

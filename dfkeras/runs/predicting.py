@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from dfkeras.config.checking import check
 from dfkeras.errors import DFKerasError
 from dfkeras.files import PathLike
 from dfkeras.media import to_uint8, write_image
@@ -18,6 +17,7 @@ from dfkeras.merge.pictures import write_picture
 from dfkeras.outputs import Output
 from dfkeras.progress import with_progress
 from dfkeras.runs.entry import load
+from dfkeras.settings.checking import check
 
 log = logging.getLogger(__name__)
 

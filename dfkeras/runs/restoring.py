@@ -13,6 +13,7 @@ from dfkeras.config.schema import Stage
 from dfkeras.errors import DFKerasError, abridge, suggest
 from dfkeras.settings.training import InitFromSettings
 from dfkeras.training import Model
+from dfkeras.training.older_files import with_current_names
 from dfkeras.training.state import load_results
 
 log = logging.getLogger(__name__)
@@ -23,12 +24,12 @@ def model_of(saved: SavedModel, precision: str) -> Model:
     kind = model_class(settings.pop("type"))
     if saved.state is None:
         try:
-            stored = keras.saving.load_model(saved.path, custom_objects={kind.__name__: kind})
+            stored = keras.saving.load_model(saved.path)
         except Exception as error:  # Keras and HDF5 have many kinds
             raise DFKerasError(f"Cannot load {saved.path}: {str(error).strip()[:300]}") from error
         return copy_of(stored, precision)
     model: Model = kind(precision=precision, seed=saved.seed, **settings)
-    load_results(model.weights, saved.state)
+    load_results(model.weights, with_current_names(saved.state, model))
     return model
 
 
@@ -59,7 +60,8 @@ def _take_networks(model: Model, stage: Stage, saved: SavedModel, parts: list[st
         donor = model_of(saved, "float32")
         theirs = set(donor.networks)
     else:
-        theirs = {part_of(name).removeprefix("weights/") for name in saved.state}
+        state = with_current_names(saved.state, model)
+        theirs = {part_of(name).removeprefix("weights/") for name in state}
     shared = [name for name in model.networks if name in theirs]
     taken = shared if parts is None else parts
     for name in taken:
@@ -73,7 +75,7 @@ def _take_networks(model: Model, stage: Stage, saved: SavedModel, parts: list[st
         if saved.state is None:
             _copy_weights(weights, donor)
         else:
-            load_results(weights, saved.state)
+            load_results(weights, state)
     except DFKerasError as error:
         raise DFKerasError(f"{error} Match its settings, or leave that network out of `parts`.") from None
     return taken

@@ -16,8 +16,8 @@ from dfkeras.errors import DFKerasError, suggest
 from dfkeras.faces.drawn import PEOPLE, Look, draw
 from dfkeras.ops import Tensor
 from dfkeras.optimizers import WeightAveraging, unwrap
-from dfkeras.settings.arguments import from_arguments
 from dfkeras.settings.base import ModelSettings
+from dfkeras.settings.checking import check
 from dfkeras.training import batches, compiling, keras_files, loops, older_files
 from dfkeras.training.batches import Batch
 from dfkeras.training.devices import best_precision, runs_on_gpu
@@ -70,7 +70,7 @@ class Model(keras.Model):
         # Only the networks compute in reduced precision: inputs and losses stay float32.
         super().__init__(name=name, dtype="float32")
         self.precision = best_precision() if precision == "auto" else precision
-        self.settings: Any = from_arguments(self.Settings, settings, type(self).__name__)
+        self.settings: Any = check(self.Settings, settings, type(self).__name__)
         self.seed, self.on_gpu = seed, runs_on_gpu()
         self.step = self.add_weight(shape=(), initializer="zeros", dtype="int64", trainable=False, name="step")
         self.step._path = "step"

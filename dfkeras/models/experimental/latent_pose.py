@@ -10,18 +10,17 @@ import numpy as np
 from keras import layers, ops
 
 from dfkeras import losses
-from dfkeras.checkpoints import CheckpointFolder
+from dfkeras.checkpoints import open_results
 from dfkeras.data import PairSamples, Sample
 from dfkeras.data.posed import yaw_and_pitch
 from dfkeras.data.samples import spread
-from dfkeras.errors import DFKerasError
 from dfkeras.layers.convolution import serializable
 from dfkeras.media import to_float
 from dfkeras.models.batching import faces_in, in_stacks, map_pictures, together
 from dfkeras.models.swap.base import SIDES
 from dfkeras.models.swap.saehd import SAEHD
 from dfkeras.ops import Tensor
-from dfkeras.settings.arguments import from_arguments
+from dfkeras.settings.checking import check
 from dfkeras.settings.data import PairDataSettings
 from dfkeras.settings.experimental_swap import LatentPoseSettings, TurnOptions
 from dfkeras.training import Batch, Noise, Terms
@@ -81,8 +80,7 @@ class LatentPose(SAEHD):
 
     def load_first_weights(self) -> None:
         if base := self.settings.base:
-            if not (saved := CheckpointFolder(Path(base, "checkpoints")).newest()):
-                raise DFKerasError(f"model.base: {base} has no checkpoint.")
+            saved = open_results(Path(base))
             parts = (self.encoder, self.inter, self.decoder_src, self.decoder_dst)
             load_results((weight for part in parts for weight in part.weights), saved)
 
@@ -103,7 +101,7 @@ class LatentPose(SAEHD):
 
     def turn(self, images: Any, yaw: float, person: str = "src") -> np.ndarray:
         """Aligned faces turned by `yaw` degrees, towards the right of the picture, as drawn by one person's decoder."""
-        options = from_arguments(TurnOptions, {"yaw": yaw, "person": person}, "turn")
+        options = check(TurnOptions, {"yaw": yaw, "person": person}, "turn")
         return np.asarray(map_pictures(self, self.turned, images, options.yaw, options.person))
 
     def prepared(self, batch: Batch) -> Batch:

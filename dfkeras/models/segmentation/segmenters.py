@@ -12,8 +12,7 @@ from dfkeras import losses
 from dfkeras.data import SegmentationSamples
 from dfkeras.data.sources import with_channels
 from dfkeras.errors import DFKerasError
-from dfkeras.faces import Face, open_faceset
-from dfkeras.faces.faceset import NotAFaceset
+from dfkeras.faces import Face, Faceset, open_source
 from dfkeras.layers.convolution import serializable
 from dfkeras.media import resize
 from dfkeras.models.batching import checked_pictures, map_pictures, pictures_in, required
@@ -64,9 +63,8 @@ class Segmenter(Model):
     def predictions(self, source: Path | None, options: Any) -> Iterator[tuple[Path, Any]]:
         """A mask for each picture, of its size and name: 255 is face."""
         self.refuse_pretraining()
-        try:
-            faces = open_faceset(required(source))
-        except NotAFaceset:
+        faces = open_source(required(source), folder_kinds=(Faceset,))
+        if not isinstance(faces, Faceset):
             for name, image in pictures_in(source):
                 mask = self.segment(resize(with_channels(image, 3), self.settings.resolution))[..., 0]
                 yield name.with_suffix(".png"), resize(mask, image.shape[1], image.shape[0])

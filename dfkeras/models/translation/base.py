@@ -19,7 +19,7 @@ from dfkeras.models.batching import in_pieces, pictures_in
 from dfkeras.models.kid import MOST_PICTURES, kernel_distances
 from dfkeras.models.translation.networks import Parts
 from dfkeras.ops import Tensor
-from dfkeras.settings.arguments import from_arguments
+from dfkeras.settings.checking import check
 from dfkeras.settings.data import UnpairedDataSettings
 from dfkeras.settings.translation import TranslateOptions
 from dfkeras.training import Batch, Model, Noise, Terms
@@ -128,7 +128,7 @@ class Translator(Model):
 
         A family with styles takes that of the picture `guide`, or else samples one from `seed`.
         """
-        options = from_arguments(TranslateOptions, {"direction": direction}, "translate")
+        options = check(TranslateOptions, {"direction": direction}, "translate")
         images, to, settings = np.asarray(images), options.direction[-1], self.settings
         if images.ndim not in (3, 4) or images.shape[-1] != settings.channels or not images.size:
             raise DFKerasError(f"Expected pictures shaped (N, H, W, {settings.channels}), not {images.shape}.")
