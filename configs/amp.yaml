@@ -1,5 +1,5 @@
 # AMP at DeepFaceLab's default size. Merge with morph=0.65 to keep some of dst.
-#   dfkeras fit configs/amp.yaml data.src=double.mp4 data.dst=shot.mp4
+#   dfkeras fit configs/amp.yaml data.src=actor.mp4 data.dst=shot.mp4 output=runs/mine
 model:
   type: amp
   resolution: 224

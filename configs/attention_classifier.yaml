@@ -1,5 +1,5 @@
 # Classifies feature maps: here patches of drawn faces, by whether the mouth is open.
-#   dfkeras fit configs/attention_classifier.yaml data.features=maps.npz
+#   dfkeras fit configs/attention_classifier.yaml data.features=maps.npz output=runs/mine
 model:
   type: attention_classifier
 data:

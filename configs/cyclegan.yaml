@@ -1,5 +1,5 @@
 # CycleGAN between the two drawn people, at a size for a processor.
-#   dfkeras fit configs/cyclegan.yaml data.folder=horse2zebra
+#   dfkeras fit configs/cyclegan.yaml data.folder=horse2zebra output=runs/mine
 model:
   type: cyclegan
   resolution: 64

@@ -1,5 +1,5 @@
 # DCGAN, drawing new faces like one of the drawn people.
-#   dfkeras fit configs/dcgan.yaml data.images=digits.npz model.resolution=28 model.channels=1
+#   dfkeras fit configs/dcgan.yaml data.images=digits.npz model.resolution=28 model.channels=1 output=runs/mine
 model:
   type: dcgan
   resolution: 32

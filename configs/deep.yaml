@@ -1,5 +1,5 @@
 # A swap through convolutions alone, at a size for a processor. Without the sizes it has 128 pixels.
-#   dfkeras fit configs/deep.yaml data.src=double.mp4 data.dst=shot.mp4
+#   dfkeras fit configs/deep.yaml data.src=actor.mp4 data.dst=shot.mp4 output=runs/mine
 model:
   type: deep
   resolution: 32

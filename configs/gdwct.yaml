@@ -1,5 +1,5 @@
 # GDWCT between the two drawn people, at a size for a processor.
-#   dfkeras fit configs/gdwct.yaml data.a=photos data.b=paintings
+#   dfkeras fit configs/gdwct.yaml data.a=photos data.b=paintings output=runs/mine
 model:
   type: gdwct
   resolution: 64

@@ -1,5 +1,5 @@
 # A whole-head swap, at a size for a processor. Without the sizes it has 448 pixels.
-#   dfkeras fit configs/head.yaml data.src=double.mp4 data.dst=shot.mp4
+#   dfkeras fit configs/head.yaml data.src=actor.mp4 data.dst=shot.mp4 output=runs/mine
 model:
   type: head
   resolution: 64

@@ -1,5 +1,5 @@
 # Finds points that follow the face, without labels.
-#   dfkeras fit configs/landmarks.yaml 'data.faces=[anna.mp4, ben.mp4]'
+#   dfkeras fit configs/landmarks.yaml 'data.faces=[anna.mp4, ben.mp4]' output=runs/mine
 model:
   type: landmarks
   resolution: 64

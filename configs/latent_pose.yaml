@@ -1,5 +1,5 @@
 # Turns a face by a chosen yaw. With no model.base it first trains a small df model itself.
-#   dfkeras fit configs/latent_pose.yaml model.base=runs/shot data.src=double.mp4 data.dst=shot.mp4
+#   dfkeras fit configs/latent_pose.yaml model.base=runs/shot data.src=actor.mp4 data.dst=shot.mp4 output=runs/mine
 model:
   type: latent_pose
   resolution: 64

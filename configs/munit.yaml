@@ -1,5 +1,5 @@
 # MUNIT between the two drawn people, at a size for a processor.
-#   dfkeras fit configs/munit.yaml data.a=edges data.b=shoes
+#   dfkeras fit configs/munit.yaml data.a=edges data.b=shoes output=runs/mine
 model:
   type: munit
   resolution: 64

@@ -1,5 +1,5 @@
 # Gives one face another's pose.
-#   dfkeras fit configs/pose_disentangle.yaml 'data.faces=[anna, ben]'
+#   dfkeras fit configs/pose_disentangle.yaml 'data.faces=[anna, ben]' output=runs/mine
 model:
   type: pose_disentangle
   resolution: 48

@@ -1,5 +1,5 @@
 # A swap that grows from 4 pixels, doubling every stage_steps.
-#   dfkeras fit configs/progressive.yaml data.src=double.mp4 data.dst=shot.mp4
+#   dfkeras fit configs/progressive.yaml data.src=actor.mp4 data.dst=shot.mp4 output=runs/mine
 model:
   type: progressive
   resolution: 64

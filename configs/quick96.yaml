@@ -1,5 +1,5 @@
 # A 96-pixel model with nothing to choose, for a first try of some footage.
-#   dfkeras fit configs/quick96.yaml data.src=double.mp4 data.dst=shot.mp4
+#   dfkeras fit configs/quick96.yaml data.src=actor.mp4 data.dst=shot.mp4 output=runs/mine
 model:
   type: quick96
 data:

@@ -1,5 +1,5 @@
 # Finds a picture from another and a sentence, such as "turn left and smile".
-#   dfkeras fit configs/retrieval.yaml data.triples=triples.csv
+#   dfkeras fit configs/retrieval.yaml data.triples=triples.csv output=runs/mine
 model:
   type: retrieval
   resolution: 48

@@ -1,5 +1,6 @@
 # SAEHD at DeepFaceLab's default size: 82 million weights, meant for a GPU.
-#   dfkeras fit configs/saehd.yaml data.src=double.mp4 data.dst=shot.mp4
+# Two processor cores take about a day over it, and each checkpoint is 1 GB.
+#   dfkeras fit configs/saehd.yaml data.src=actor.mp4 data.dst=shot.mp4 output=runs/mine
 model:
   type: saehd
   architecture: liae-ud

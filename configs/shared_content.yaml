@@ -1,5 +1,5 @@
 # Translation through a shared content code, at a size for a processor.
-#   dfkeras fit configs/shared_content.yaml data.a=day data.b=night
+#   dfkeras fit configs/shared_content.yaml data.a=day data.b=night output=runs/mine
 model:
   type: shared_content
   resolution: 64

@@ -1,5 +1,5 @@
 # A swap whose decoder gains a second tower, at a size for a processor.
-#   dfkeras fit configs/staged.yaml data.src=double.mp4 data.dst=shot.mp4
+#   dfkeras fit configs/staged.yaml data.src=actor.mp4 data.dst=shot.mp4 output=runs/mine
 model:
   type: staged
   resolution: 64

@@ -1,5 +1,5 @@
 # UNIT between the two drawn people, at a size for a processor.
-#   dfkeras fit configs/unit.yaml data.a=day data.b=night
+#   dfkeras fit configs/unit.yaml data.a=day data.b=night output=runs/mine
 model:
   type: unit
   resolution: 64

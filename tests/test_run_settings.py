@@ -246,7 +246,7 @@ def test_a_scripts_model_is_taken_like_a_run(project):
     model.fit(model.samples(load_config("source").stages[0].data, 0).dataset(2), epochs=0, callbacks=[checkpoint])
     for source in (model, "line.keras", "from_script"):
         assert slope_of(dfkeras.load(source)) == slope_of(dfkeras.load("source"))
-    assert dfkeras.evaluate("line.keras", "data.slope=slope.txt") == dfkeras.evaluate("source")
+        assert dfkeras.evaluate(source, "data.slope=slope.txt") == dfkeras.evaluate("source")
     fitted = dfkeras.fit("line.keras", "data.slope=slope.txt", "output=next", "train.steps=0")
     assert slope_of(fitted) == slope_of(model)
     keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]).save("plain.keras")

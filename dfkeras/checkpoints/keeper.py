@@ -205,9 +205,7 @@ class Keeper:
     def _notes_of(self, model: keras.Model) -> dict[str, Any]:
         if "settings" in self.notes or not isinstance(model, Model):
             return self.notes
-        config = model.get_config() | model.settings.model_dump(mode="json")
-        described = {"module": type(model).__module__, "class_name": type(model).__name__, "config": config}
-        return self.notes | {"model": described}
+        return self.notes | {"model": model.described()}
 
     def _write(self, snapshot: Snapshot) -> None:
         self._failure = "its weights are not all finite"

@@ -39,14 +39,14 @@ def open_saved(path: PathLike, newest: bool = False) -> SavedModel:
     """Of a folder, the checkpoint that results come from, or with `newest` the one that training goes on from."""
     path = Path(path).expanduser()
     if path.suffix.lower() == ".keras" and path.is_file():
-        return _from_keras_config(path, _read_keras_config(path), None)
+        return from_keras_config(path, _read_keras_config(path), None)
     return saved_model(open_results(path, newest))
 
 
 def saved_model(state: SavedState) -> SavedModel:
     if settings := state.notes.get("settings"):
         return SavedModel(state.path, settings["model"], settings["train"]["seed"], state)
-    return _from_keras_config(state.path, state.notes.get("model"), state)
+    return from_keras_config(state.path, state.notes.get("model"), state)
 
 
 def _read_keras_config(path: Path) -> Any:
@@ -57,7 +57,7 @@ def _read_keras_config(path: Path) -> Any:
         raise DFKerasError(f"{path} is damaged, or is not a .keras file.") from error
 
 
-def _from_keras_config(path: Path, serialized: Any, state: SavedState | None) -> SavedModel:
+def from_keras_config(path: Path, serialized: Any, state: SavedState | None) -> SavedModel:
     try:
         settings = dict(serialized["config"])
         seed = settings.pop("seed")

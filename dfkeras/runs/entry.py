@@ -7,7 +7,7 @@ from typing import Any
 
 from dfkeras.config import Config
 from dfkeras.config.loading import Request, read_request, request_of
-from dfkeras.config.saved import open_saved
+from dfkeras.config.saved import from_keras_config, open_saved
 from dfkeras.errors import DFKerasError
 from dfkeras.files import PathLike
 from dfkeras.progress import import_quietly
@@ -29,8 +29,10 @@ def fit(config: PathLike | dict[str, Any] | Config, *overrides: str, callbacks: 
         request = Request(config.given, Path.cwd())
     elif isinstance(config, dict):
         request = Request(config, Path.cwd())
-    else:
+    elif isinstance(config, str | os.PathLike):
         request = read_request(config)
+    else:
+        raise DFKerasError(f"fit takes a path or a dict, not {type(config).__name__}. A model has its own `fit`.")
     plan = make_plan(request, overrides)
     return import_quietly("dfkeras.runs.training").train(plan, callbacks)
 
@@ -48,16 +50,18 @@ def load(run: Any, precision: str = "float32") -> Any:
     return import_quietly("dfkeras.runs.restoring").model_of(saved, precision)
 
 
-def evaluate(run: PathLike, *overrides: str) -> dict[str, float]:
+def evaluate(run: Any, *overrides: str) -> dict[str, float]:
     """Held-out figures of what `load` takes from `run`. Overrides such as `"data.src=other"` score other pictures."""
-    saved = open_saved(run)
+    model = None if isinstance(run, str | os.PathLike) else load(run)
+    saved = open_saved(run) if model is None else from_keras_config(Path("The model"), model.described(), None)
     request = read_request(run) if saved.is_from_run and Path(run).expanduser().is_dir() else request_of(saved)
     if not (saved.is_from_run or overrides):
         raise DFKerasError(f"{saved.path} does not say what it learnt from. Name the data: see `dfkeras init FAMILY`.")
     config = request.resolve([*overrides, "output=."], saved.settings)
     stage, _ = config.stage_at(max(saved.state.step - 1, 0) if saved.state else 0)
     require_inputs(stage)
-    model = import_quietly("dfkeras.runs.restoring").model_of(saved, "float32")
+    if model is None:
+        model = import_quietly("dfkeras.runs.restoring").model_of(saved, "float32")
     return dict(import_quietly("dfkeras.runs.evaluation").evaluate_model(model, stage))
 
 

@@ -395,6 +395,11 @@ class Model(keras.Model):
     def get_config(self) -> dict[str, Any]:
         return self.settings.model_dump() | {"precision": self.precision, "seed": self.seed, "name": self.name}
 
+    def described(self) -> dict[str, Any]:
+        """Its class and arguments as plain data, laid out as in a .keras file."""
+        config = self.get_config() | self.settings.model_dump(mode="json")
+        return {"module": type(self).__module__, "class_name": type(self).__name__, "config": config}
+
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Model":
         return cls(**config)
