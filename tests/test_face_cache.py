@@ -68,6 +68,21 @@ def test_cached_faces_follow_their_footage_and_go_with_it(clip, tmp_path):
     assert not entry.exists()
 
 
+def test_the_cache_deletes_only_its_own_folders(clip, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    root = tmp_path / "faces"
+    for name in ("shot", "0123456789abcdef", "00000000ffffffff"):
+        extract(clip, root / name, size=64)
+        as_first_version(root / name)
+    (root / "00000000ffffffff.lock").touch()  # as the first version left its entries
+    (root / "photos").mkdir()
+    (root / "photos/anna.jpg").touch()
+    before = set(root.iterdir())
+    entry = Path(load_faces(clip).origin)
+    assert {path.name for path in before - set(root.iterdir())} == {"00000000ffffffff"}
+    assert all(path.name.startswith(entry.name) for path in set(root.iterdir()) - before)
+
+
 def test_waiting_for_another_extraction_is_announced(clip, caplog):
     lock = filelock.FileLock(Path(load_faces(clip).origin).with_suffix(".lock"), thread_local=False)
     announced = threading.Event()

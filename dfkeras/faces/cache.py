@@ -11,6 +11,7 @@ import contextlib
 import hashlib
 import logging
 import os
+import re
 import uuid
 import weakref
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ from dfkeras.settings.footage import ExtractSettings
 log = logging.getLogger(__name__)
 
 _SAMPLE_BYTES = 2**20
+_ENTRY_NAME = re.compile(r"[0-9a-f]{16}(-wf|-head)?")  # version 1 had no ending
 
 
 def cached_faces(footage: Stills | Sequence, face_type: str) -> Faceset:
@@ -44,7 +46,7 @@ def cached_faces(footage: Stills | Sequence, face_type: str) -> Faceset:
         faces = open_faceset(entry)
         _hold_while_alive(entry, faces)
     for other in root.iterdir():
-        if other.is_dir() and other != entry:
+        if other != entry and _is_entry(other):
             _delete_if_abandoned(other)
     return faces
 
@@ -99,6 +101,13 @@ def _hold_while_alive(entry: Path, faces: Faceset) -> None:
         path.unlink(missing_ok=True)
 
     weakref.finalize(faces, let_go)
+
+
+def _is_entry(path: Path) -> bool:
+    """`DFKERAS_CACHE` may name a project's folder, whose `faces` then holds the user's own facesets too."""
+    if not _ENTRY_NAME.fullmatch(path.name) or path.is_symlink() or not path.is_dir():
+        return False
+    return path.with_suffix(".source").is_file() or path.with_suffix(".lock").is_file()
 
 
 def _delete_if_abandoned(entry: Path) -> None:
