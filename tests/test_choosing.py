@@ -9,6 +9,7 @@ from helpers import close
 
 from dfkeras import DFKerasError
 from dfkeras.faces import Faceset, extract, identity, open_source, write_faceset
+from dfkeras.faces.extraction import Record
 from dfkeras.faces.face import Face
 from dfkeras.faces.source import Array, Sequence, Stills
 from dfkeras.media import read_image, resize
@@ -41,6 +42,11 @@ def curtained(image):
     return image
 
 
+def grainy(image, strength, seed):
+    grain = np.random.default_rng(seed).normal(0, strength, image.shape)
+    return np.clip(image + grain, 0, 255).astype(np.uint8)
+
+
 BOTH, NOBODY = shot(LEAD, EXTRA), np.full((240, 480, 3), 30, np.uint8)
 INTERRUPTIONS = {
     "an extra enters": ([shot(EXTRA)] * 4 + [BOTH] * 3, "- - - - L L L"),
@@ -49,6 +55,8 @@ INTERRUPTIONS = {
     "the lens is covered": ([NOBODY] * 2 + [shot(EXTRA)] * 2 + [BOTH] * 3, "- - - - L L L"),
     "he comes back elsewhere": ([shot()] * 2 + [shot(("slate", 290, 30, 160))] * 2, "- - R R"),
     "a cut brings a new lead": ([shot(EXTRA) // 2] * 2, "R R"),
+    "all the picture changes": ([shot(EXTRA) // 2] * 4 + [BOTH // 2] * 4, "- - - - L L L L"),
+    "he is back too late to tell": ([shot(EXTRA) // 2] * 28 + [BOTH // 2] * 2, "R " * 28 + "L L"),
 }
 
 
@@ -58,6 +66,31 @@ def test_the_swap_stays_with_the_lead(tmp_path, monkeypatch, case):
     frames, expected = INTERRUPTIONS[case]
     clip = write_clip(tmp_path / "clip.mov", [shot(LEAD)] * 5 + frames)
     assert altered_sides(tmp_path, clip) == f"L L L L L {expected}"
+
+
+@pytest.mark.parametrize("case", ["grain", "grain on a small face", "a shadow", "coloured light"])
+def test_the_lead_is_kept_through_grain_and_changes_of_light(tmp_path, monkeypatch, case):
+    monkeypatch.setattr(identity, "is_installed", lambda: False)
+    plain, shaded = shot(LEAD), shot(LEAD)
+    shaded[60:170, 50:100] //= 2
+    frames = {
+        "grain": [grainy(plain // 3, 8, seed) for seed in range(8)],
+        "grain on a small face": [grainy(shot(("slate", 60, 60, 80)), 22, seed) for seed in range(8)],
+        "a shadow": [plain] * 4 + [shaded] * 4,
+        "coloured light": [plain] * 4 + [(plain * (0.93, 1, 1.07)).clip(0, 255).astype(np.uint8)] * 4,
+    }[case]
+    faces = extract(write_clip(tmp_path / "clip.mov", frames), tmp_path / "faces", who="main", size=64)
+    assert [face.name for face in faces] == [f"{number:05d}_0.jpg" for number in range(1, 9)]
+
+
+def test_an_extraction_that_stops_while_the_lead_is_hidden_resumes_with_him(tmp_path, monkeypatch):
+    monkeypatch.setattr(identity, "is_installed", lambda: False)
+    clip = write_clip(tmp_path / "clip.mov", [shot(LEAD)] * 4 + [shot(EXTRA) // 2] * 5 + [BOTH // 2] * 3)
+    whole = [face.name for face in extract(clip, tmp_path / "faces", who="main", size=64)]
+    record = Record.read(tmp_path / "faces")
+    record.model_copy(update={"frame": 6, "done": False}).write(tmp_path / "faces")
+    assert [face.name for face in extract(clip, tmp_path / "faces", who="main", size=64)] == whole
+    assert [int(name[:5]) for name in whole] == [1, 2, 3, 4, 10, 11, 12]
 
 
 @pytest.mark.parametrize("with_network", [False, True])

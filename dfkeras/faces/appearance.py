@@ -1,12 +1,12 @@
 """Whether two faces of one shot are the same person's.
 
-Within a shot the light and the hair stay much as they are, so pixels settle most cases. A face that comes back in a
-pose not seen before takes the recognition network.
+Pixels settle most cases: colours outlast a turn of the head, and fine detail outlasts grain and a change of light.
+A face that comes back in a pose not seen before takes the recognition network.
 """
 
 import collections
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import cv2
 import numpy as np
@@ -25,6 +25,7 @@ _SIDE, _CROP_SIDE = 32, 160
 # London Set's people comes nearer. Lightness has its own limit for the sake of monochrome footage.
 _COLOUR_LIMIT, _LIGHTNESS_LIMIT = 1.7, 3.1
 _COLOUR_WEIGHTS = np.array([0.5, 1, 1], np.float32) / 3
+_DETAIL_LIMIT = 0.17  # the loss of correlation that counts as 1; under one pair in a thousand comes nearer
 _WORTH_KEEPING, _MOST_LOOKS = 0.35, 48
 _LOOKS_DESCRIBED = 4
 _BEYOND_RECOGNITION = 3.3  # faces this unlike are two people, whatever the network says
@@ -38,17 +39,20 @@ class Look:
         self._crop = to_uint8(geometry.crop(image, matrix, _CROP_SIDE)[..., :3])
         self._landmarks = geometry.transform_points(matrix, landmarks)
         self.colours = _colours(self._crop, self._landmarks)
+        self.detail = _detail(self._crop)
 
     @functools.cached_property
     def descriptor(self) -> np.ndarray:
         return identity.describe(self._crop, self._landmarks)
 
-    def distance(self, others: Iterable["Look"]) -> float:
+    def distance(self, others: Collection["Look"]) -> float:
         """To the nearest of `others`. Medians overlook a blink, or a hand over part of the face."""
         difference = np.abs(np.stack([other.colours for other in others]) - self.colours)
         colour = np.median(difference @ _COLOUR_WEIGHTS, axis=1) / _COLOUR_LIMIT
         lightness = np.median(difference[..., 0], axis=1) / _LIGHTNESS_LIMIT
-        return float(np.maximum(colour, lightness).min())
+        correlations = (np.stack([other.detail for other in others]) * self.detail).sum(axis=2)
+        detail = (1 - np.median(correlations, axis=1)) / _DETAIL_LIMIT
+        return float(np.minimum(np.maximum(colour, lightness), detail).min())
 
 
 class Appearance:
@@ -89,6 +93,16 @@ def _colours(crop: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     skin_level = max(float(np.median(face[10:28, 8:24].mean(axis=2))), 0.01)  # from the eyes to the mouth
     exposed = np.clip(face * (0.5 / skin_level), 0, 1)
     return cv2.cvtColor(exposed, cv2.COLOR_RGB2Lab).reshape(-1, 3)
+
+
+def _detail(crop: np.ndarray) -> np.ndarray:
+    """The edges in each of 4 by 4 tiles of a face, as unit vectors, so that the light on a tile does not count."""
+    grey = cv2.resize(crop, (64, 64), interpolation=cv2.INTER_AREA).mean(axis=2, dtype=np.float32)
+    levels = np.log(grey + 0.1 * grey[20:50, 20:44].mean() + 1)  # the offset keeps the grain of shadows small
+    edges = cv2.GaussianBlur(levels, (0, 0), 1) - cv2.GaussianBlur(levels, (0, 0), 2)
+    tiles = edges[8:56, 8:56].reshape(4, 12, 4, 12).swapaxes(1, 2).reshape(16, -1)
+    tiles = tiles - tiles.mean(axis=1, keepdims=True)
+    return tiles / (np.linalg.norm(tiles, axis=1, keepdims=True) + 1e-6)
 
 
 @functools.cache

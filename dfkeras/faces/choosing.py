@@ -1,6 +1,8 @@
 """Which of the people in footage to use. When in doubt, a face is left alone."""
 
+import collections
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 from dfkeras.errors import DFKerasError
 from dfkeras.faces import geometry, identity
 from dfkeras.faces.appearance import ALIKE, NEARLY_EQUAL, Appearance
+from dfkeras.faces.linking import SAME_PLACE
 from dfkeras.faces.source import Sequence, Stills
 from dfkeras.faces.tracking import Scene, Sighting
 from dfkeras.settings.footage import Who
@@ -15,6 +18,23 @@ from dfkeras.settings.footage import Who
 _RECHECK_FRAMES = 6
 _TRACKS_REMEMBERED = 16
 _FRAMES_TO_SETTLE = 3  # a face seen for less than this may be a false detection
+_FRAMES_AHEAD = 25  # each is held in memory
+
+
+class _Upcoming:
+    """Scenes in order, with a view of the next few. They are read early only if that is asked for."""
+
+    def __init__(self, scenes: Iterable[Scene]) -> None:
+        self._unread = iter(scenes)
+        self._read: collections.deque[Scene] = collections.deque()
+
+    def __iter__(self) -> Iterator[Scene]:
+        while scene := self._read.popleft() if self._read else next(self._unread, None):
+            yield scene
+
+    def in_this_shot(self) -> list[Scene]:
+        self._read.extend(itertools.islice(self._unread, _FRAMES_AHEAD - len(self._read)))
+        return list(itertools.takewhile(lambda scene: not scene.starts_shot, self._read))
 
 
 class Chooser:
@@ -31,12 +51,14 @@ class Chooser:
         self._person = _MainPerson() if self._reference is None else _PersonInPhoto(self._reference)
 
     def filter(self, scenes: Iterable[Scene]) -> Iterator[Scene]:
-        for scene in scenes:
-            kept = self._choose(scene)
+        upcoming = _Upcoming(scenes)
+        for scene in upcoming:
+            kept = self._choose(scene, upcoming)
+            passed_over = [each for each in scene.sightings if not any(each is one for one in kept)]
             self.chosen.update(each.number for each in kept)
-            self.left.update(each.number for each in scene.sightings if each.number not in self.chosen)
+            self.left.update(each.number for each in passed_over if each.number not in self.chosen)
             self.left.difference_update(each.number for each in kept)
-            yield dataclasses.replace(scene, sightings=kept)
+            yield dataclasses.replace(scene, sightings=kept, passed_over=passed_over)
 
     def require_someone(self) -> None:
         path, seen = self._footage.path, self.chosen | self.left
@@ -47,14 +69,19 @@ class Chooser:
             wanted = f"track {missing[0]}" if missing else f"face like the one in {self.who}"
             raise DFKerasError(f"There is no {wanted} in {path}. Its tracks are 0 to {max(seen)}.")
 
-    def _choose(self, scene: Scene) -> list[Sighting]:
+    def _choose(self, scene: Scene, upcoming: _Upcoming) -> list[Sighting]:
         if self.who == "all":
             return scene.sightings
         if isinstance(self.who, list):
             return [each for each in scene.sightings if each.number in self.who]
         if not scene.sightings:
             return []
-        sighting = self._in_still(scene) if isinstance(self._footage, Stills) else self._person.find_in(scene)
+        if isinstance(self._footage, Stills):
+            sighting = self._in_still(scene)
+        elif isinstance(self._person, _MainPerson):
+            sighting = self._person.find_in(scene, upcoming)
+        else:
+            sighting = self._person.find_in(scene)
         return [] if sighting is None else [sighting]
 
     def _in_still(self, scene: Scene) -> Sighting | None:
@@ -86,22 +113,30 @@ class _Checks:
 
 
 class _MainPerson:
-    """The largest face as a shot opens, and nobody else until the next cut."""
+    """The largest face as a shot opens, and nobody else until the next cut.
+
+    A lorry that hides the main person looks just like a cut. They show that it was none by coming back in their place.
+    """
 
     def __init__(self) -> None:
         self._own_tracks: set[int] = set()
         self._bystanders: set[int] = set()
         """Tracks seen beside the main person, which must therefore be someone else."""
         self._appearances: dict[int, Appearance] = {}
+        self._latest: Sighting | None = None
+        self._displaced: Sighting | None = None
+        """The last sighting of the main person before a stranger was taken in this shot."""
         self._frames_in_shot = 0
         self._checks = _Checks()
 
-    def find_in(self, scene: Scene) -> Sighting | None:
+    def find_in(self, scene: Scene, upcoming: _Upcoming) -> Sighting | None:
         if scene.starts_shot:
             self._frames_in_shot = 0
-        main = self._pick(scene)
+            self._displaced = None
+        main = self._pick(scene, upcoming)
         if main is None:
             return None
+        self._latest = main
         self._frames_in_shot += 1
         beside = {each.track for each in scene.sightings if each is not main}
         self._bystanders |= beside
@@ -111,7 +146,10 @@ class _MainPerson:
             self._remember(sighting)
         return main
 
-    def _pick(self, scene: Scene) -> Sighting | None:
+    def _pick(self, scene: Scene, upcoming: _Upcoming) -> Sighting | None:
+        if back := self._back_in_place(self._displaced, scene):
+            self._displaced = None
+            return back
         own = [each for each in scene.sightings if each.track in self._own_tracks]
         if own:
             return min(own, key=lambda each: each.track)
@@ -127,8 +165,30 @@ class _MainPerson:
                 returning.append(sighting)
         if returning:
             return _largest(returning)
-        if strangers and self._frames_in_shot < _FRAMES_TO_SETTLE:
-            return _largest(strangers)
+        if not strangers or self._frames_in_shot >= _FRAMES_TO_SETTLE:
+            return None
+        if self._latest is not None:
+            self._note_bystanders(upcoming.in_this_shot())
+        strangers = [each for each in strangers if each.track not in self._bystanders]
+        if not strangers:
+            return None
+        self._displaced = self._displaced or self._latest
+        return _largest(strangers)
+
+    def _note_bystanders(self, scenes: list[Scene]) -> None:
+        """Whoever will be seen beside the main person in these scenes."""
+        for scene in scenes:
+            if back := self._back_in_place(self._latest, scene):
+                self._bystanders.update(each.track for each in scene.sightings if each is not back)
+                return
+
+    def _back_in_place(self, lost: Sighting | None, scene: Scene) -> Sighting | None:
+        if lost is None or lost.track not in self._appearances:
+            return None
+        for sighting in scene.sightings:
+            is_there = sighting.track not in self._bystanders and sighting.region.distance(lost.region) < SAME_PLACE
+            if is_there and self._appearances[lost.track].distance(sighting.look) < ALIKE:
+                return sighting
         return None
 
     def _distance(self, sighting: Sighting, tracks: set[int]) -> float:

@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import json
 import logging
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +16,7 @@ from dfkeras.faces.choosing import Chooser, reference_photo
 from dfkeras.faces.face import Face
 from dfkeras.faces.faceset import Faceset, open_faceset
 from dfkeras.faces.source import Sequence, Stills, open_footage
-from dfkeras.faces.tracking import Scene, Sighting, find_faces
+from dfkeras.faces.tracking import Sighting, find_faces
 from dfkeras.files import PathLike, publishing, write_text
 from dfkeras.media.footage import Frame, is_deep
 from dfkeras.outputs import Output
@@ -44,7 +43,7 @@ class Record(pydantic.BaseModel):
     """The first frame whose faces are not written yet."""
     shot_start: int = 0
     first_track: int = 0
-    """The first frame of the latest shot, and its first track: where tracking can start again."""
+    """Where tracking can start again: the first frame and track of the latest shot that opens on a clear choice."""
     chosen: set[int] = set()
     """The tracks taken so far."""
     faces: int = 0
@@ -108,11 +107,15 @@ def carry_on(footage: Stills | Sequence, folder: Path, settings: ExtractSettings
     record.write(folder)
     # Who is who follows from all of a shot so far, so an interrupted one is tracked again from its start.
     frames = footage.frames(record.shot_start, skip_unreadable=True)
-    scenes = chooser.filter(_noting_shots(find_faces(footage, frames, record.first_track), record))
+    scenes = chooser.filter(find_faces(footage, frames, record.first_track))
+    depends_on_earlier_shots = settings.who == "main" and isinstance(footage, Sequence)
     stems_repeat = len({path.stem.lower() for path in footage.files}) < len(footage.files)
     faceless = []
     for scene in with_progress(scenes, "Extracting", footage.count and footage.count - record.shot_start):
         frame = scene.frame
+        if scene.starts_shot and scene.sightings and not (depends_on_earlier_shots and scene.passed_over):
+            record.shot_start = frame.index
+            record.first_track = min(each.track for each in scene.sightings + scene.passed_over)
         if frame.index < record.frame:
             continue
         if not scene.sightings:
@@ -142,14 +145,6 @@ def carry_on(footage: Stills | Sequence, folder: Path, settings: ExtractSettings
         log.warning(
             "%s shows several people; the main one was taken. `dfkeras extract --who` chooses another.", footage.path
         )
-
-
-def _noting_shots(scenes: Iterable[Scene], record: Record) -> Iterator[Scene]:
-    for scene in scenes:
-        if scene.starts_shot and scene.sightings:
-            record.shot_start = scene.frame.index
-            record.first_track = min(each.track for each in scene.sightings)
-        yield scene
 
 
 def align(frame: Frame, sighting: Sighting, face_type: str, size: int | None) -> Face:

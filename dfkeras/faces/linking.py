@@ -1,7 +1,8 @@
 """Deciding which track each face of a frame belongs to."""
 
+import collections
 import dataclasses
-import math
+import statistics
 from typing import NamedTuple
 
 from dfkeras.faces.appearance import ALIKE, NEARLY_EQUAL, Appearance, Look
@@ -12,6 +13,9 @@ SAME_PLACE = 0.8
 
 _REMEMBER_FRAMES = 50
 _FOLLOWED_LIMIT = 1.5 * ALIKE  # a face that was never out of sight gets the benefit of the doubt
+_ABRUPT = 2  # times a track's usual change
+_STEPS_REMEMBERED = 9
+_SMALL_FACE = 100  # pixels
 
 
 class Candidate(NamedTuple):
@@ -28,6 +32,16 @@ class _Track:
     last_seen: int
     region: Region
     appearance: Appearance
+    steps: collections.deque[float] = dataclasses.field(
+        default_factory=lambda: collections.deque(maxlen=_STEPS_REMEMBERED)
+    )
+    """How much its look has lately changed from frame to frame."""
+
+    def is_abrupt(self, step: float) -> bool:
+        """A small face in heavy grain looks new in every frame, so the limit rises with its usual change."""
+        if not self.steps:
+            return step >= _FOLLOWED_LIMIT and self.region.side >= _SMALL_FACE
+        return step >= max(_FOLLOWED_LIMIT, _ABRUPT * statistics.median(self.steps))
 
 
 class Linker:
@@ -41,7 +55,7 @@ class Linker:
 
     def __init__(self, first_track: int = 0, trust_following: bool = False) -> None:
         self._next_track = first_track
-        self._followed_limit = math.inf if trust_following else _FOLLOWED_LIMIT
+        self._trust_following = trust_following
         self._tracks: dict[int, _Track] = {}
 
     def end_tracks(self) -> None:
@@ -68,6 +82,8 @@ class Linker:
             if position in numbers:
                 track = self._tracks[numbers[position]]
                 track.last_seen, track.region = frame_index, face.region
+                if numbers[position] == face.followed_from:
+                    track.steps.append(track.appearance.distance(face.look))
                 track.appearance.add(face.look)
             else:
                 numbers[position] = self._next_track
@@ -85,7 +101,7 @@ class Linker:
                 if not is_followed and apart >= SAME_PLACE:
                     continue
                 distance = track.appearance.distance(face.look)
-                if not is_followed or distance >= self._followed_limit:
+                if not is_followed or (track.is_abrupt(distance) and not self._trust_following):
                     distance = track.appearance.careful_distance(face.look)
                     if distance >= ALIKE:
                         continue

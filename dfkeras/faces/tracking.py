@@ -51,6 +51,8 @@ class Scene:
     sightings: list[Sighting]
     starts_shot: bool = False
     """Whether these are the first faces since a cut."""
+    passed_over: list[Sighting] = dataclasses.field(default_factory=list)
+    """The faces that a `Chooser` has taken out of `sightings`."""
 
 
 def find_faces(footage: Stills | Sequence, frames: Iterable[Frame], first_track: int = 0) -> Iterator[Scene]:
