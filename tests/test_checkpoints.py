@@ -15,7 +15,7 @@ import pytest
 from helpers import close, rows, saved, steps
 from hypothesis import given
 from hypothesis import strategies as st
-from line import KERNEL, AtStep, fit_in_script, set_slope, slope_of
+from line import KERNEL, AtStep, Points, fit_in_script, set_slope, slope_of
 
 import dfkeras
 from dfkeras import DFKerasError, callbacks
@@ -85,6 +85,63 @@ def test_restored_best_weights_are_the_results_everywhere(project):
     assert (int(model.step.numpy()), saved("run").step) == (20, 40)
     assert slope_of(dfkeras.load("run")) == slope_of(model)
     close(dfkeras.evaluate("run")["val_loss"], stopping.best, 1e-5)
+
+
+def test_a_stage_or_a_restart_does_not_make_a_worse_epoch_the_restored_one(project):
+    def chain():
+        return [AtStep(61, set_slope(1.2)), keras.callbacks.EarlyStopping(patience=2, restore_best_weights=True)]
+
+    options = ["train.steps=90", "stages=[{at: 60, optimizer: {learning_rate: 1e-9}}]"]
+    close(slope_of(dfkeras.fit("line.yaml", *options, callbacks=chain())), 1, 0.01)
+    close(slope_of(dfkeras.load("run")), 1, 0.01)
+    dfkeras.fit("line.yaml", "output=other", "train.steps=60", callbacks=chain())
+    dfkeras.fit("other", *options, callbacks=chain())
+    assert (steps("other")[-1], list(project.glob("other/checkpoints/*.restored"))) == (80, [])
+
+
+def test_new_data_clears_the_best_that_callbacks_remember(project):
+    stock = "callbacks={EarlyStopping: {patience: 2}, ModelCheckpoint: {save_best_only: true}}"
+    dfkeras.fit("line.yaml", stock)
+    Path("slope.txt").write_text("9")
+    dfkeras.fit("run", "train.steps=70", "optimizer.learning_rate=0.005")
+    assert steps("run")[-1] == 70
+    assert [int(dfkeras.load(f"run/{name}.keras").step.numpy()) for name in ("model", "model.earlier")] == [70, 20]
+
+
+def test_a_script_keeps_its_best_epoch_and_goes_on_from_restored_weights(project):
+    model, points = fit_in_script(count=1), Points("drawn:", 0)
+    checkpoint = callbacks.Checkpoint("run/checkpoints", every=10, keep=1)
+    chain = [
+        AtStep(29, set_slope(50.0)),
+        checkpoint,
+        keras.callbacks.EarlyStopping(patience=3, restore_best_weights=True),
+    ]
+    scoring = {"validation_data": Points("drawn:", 1).dataset(8), "validation_steps": 1}
+    model.fit(points.dataset(2), steps_per_epoch=13, epochs=9, verbose=0, callbacks=chain, **scoring)
+    assert steps("run") == [27, 66]
+    model.fit(points.dataset(2), steps_per_epoch=5, verbose=0, callbacks=[checkpoint])
+    assert steps("run")[-1] == 32
+    assert slope_of(dfkeras.load("run")) < 1 < slope_of(dfkeras.load("run/checkpoints/step-000000066.undone"))
+
+
+def test_many_short_fits_keep_one_best_between_them(project):
+    model, checkpoint = fit_in_script(count=1), callbacks.Checkpoint("run/checkpoints", keep=1)
+    for slope in (1, 0.1, 5, 6, 7):
+        Path("slope.txt").write_text(str(slope))
+        points = Points("slope.txt", 0).dataset(2)
+        model.fit(
+            points, steps_per_epoch=2, validation_data=points, validation_steps=1, verbose=0, callbacks=[checkpoint]
+        )
+    assert steps("run") == [5, 11]
+    assert int(dfkeras.load("run").step.numpy()) == 11
+
+
+def test_a_script_does_not_rotate_away_another_models_checkpoints(project):
+    fit_in_script(callbacks.Checkpoint("run/checkpoints", every=5))
+    other = fit_in_script(count=25)
+    chain = [callbacks.Checkpoint("run/checkpoints", every=5)]
+    other.fit(Points("drawn:", 0).dataset(2), steps_per_epoch=25, verbose=0, callbacks=chain)
+    assert steps("run") == [10, 15, 20, 40, 45, 50]
 
 
 def test_rollbacks_delete_nothing_that_they_set_aside(project):

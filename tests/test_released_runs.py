@@ -13,6 +13,7 @@ import pytest
 from helpers import rows, saved, steps, tiny_config
 
 import dfkeras
+from dfkeras.checkpoints.changes import Changes
 from dfkeras.config import load_config
 
 RELEASED = Path(__file__).parent / "released"
@@ -28,9 +29,11 @@ def assert_as_released(run, family):
 def test_a_stored_run_opens_and_continues(family, tmp_path):
     shutil.unpack_archive(RELEASED / f"{family}.zip", tmp_path)
     assert int(dfkeras.load(tmp_path).step.numpy()) == 6
+    stored = saved(tmp_path).notes
     dfkeras.fit(tmp_path, "train.steps=11", "train.save_every=1", "train.eager=true")
     assert_as_released(tmp_path, family)
     assert steps(tmp_path)[0] == 6  # nothing says what it learnt from or how good it is, so it stays
+    assert not Changes.between(stored, saved(tmp_path).notes).scores_compare
 
 
 @pytest.mark.slow

@@ -141,6 +141,8 @@ def test_init_from_is_applied_or_refused(project):
     dfkeras.fit("line.yaml", "output=other", "train.steps=1")
     with pytest.raises(DFKerasError, match="began with others"):
         dfkeras.fit("other", "init_from=run", "train.steps=2")
+    with pytest.raises(DFKerasError, match="began with others"):
+        dfkeras.fit("run", "init_from=other", "train.steps=3")
 
 
 def test_pretrained_weights_do_not_replace_those_of_init_from(project, monkeypatch):
@@ -237,6 +239,29 @@ def test_going_back_to_a_checkpoint_sets_the_later_ones_aside(project):
     assert slope_of(dfkeras.load("run/checkpoints/step-000000020.undone")) == newest
     assert [row["step"] for row in rows("run")] == ["5", "10", "15"]
     assert "\n20," in Path("run/metrics.undone.csv").read_text()
+
+
+@pytest.mark.parametrize("output", ["run", "branch"])
+def test_repeating_a_command_that_names_a_checkpoint_continues(project, output):
+    dfkeras.fit("line.yaml", "train.save_every=10")
+    command = ["run/checkpoints/step-000000010.npz", f"output={output}", "optimizer.learning_rate=0.01"]
+    dfkeras.fit(*command, "train.steps=33")
+    dfkeras.fit(*command, "train.steps=35")
+    assert steps(output)[-2:] == [33, 35]
+
+
+def test_a_run_moved_into_another_project_does_not_take_its_data(project, tmp_path):
+    dfkeras.fit("line.yaml")
+    moved = Path("run").rename(make_project(tmp_path / "other", slope=5).with_name("old_run"))
+    with pytest.raises(DFKerasError, match="This run has moved"):
+        dfkeras.fit(moved, "train.steps=60")
+    close(slope_of(dfkeras.fit(moved, "train.steps=60", "data.slope=slope.txt")), 1, 0.01)
+
+
+def test_an_override_does_not_erase_a_planned_change_of_data(project):
+    Path("line.yaml").write_text(CONFIG + "stages: [{at: 9, data: {slope: later.txt}}]")
+    with pytest.raises(DFKerasError, match="changes at the stage at 9"):
+        load_config("line.yaml", ["data.slope=moved.txt"])
 
 
 def test_a_scripts_model_is_taken_like_a_run(project):

@@ -87,7 +87,7 @@ class User:
 
     def act(self):
         action = self.rng.choice(
-            ["extend"] * 2 + ["fit", "override", "data", "move", "kill", "hang up", "crash", "fill"]
+            ["extend"] * 2 + ["fit", "override", "data", "stage", "move", "kill", "hang up", "crash", "fill"]
         )
         action = action if self.done else "fit"
         overrides, mishap, room = [], None, math.inf
@@ -103,6 +103,10 @@ class User:
             shutil.copytree(old, self.project)
             shutil.rmtree(old / "run")
             (old / "slope.txt").write_text("99")
+        elif action == "stage":
+            change = self.rng.choice(["model: {floor: 0.5}", "optimizer: {learning_rate: 0.9}"])
+            at = open_results(self.project / "run", newest=True).step + self.rng.randint(1, 9)
+            overrides = [f"stages=[{{at: {at}, {change}}}]"]
         elif action == "fill":
             sizes = [path.stat().st_size for path in self.project.glob("run/checkpoints/step-*")]
             room = sum(sizes) + self.rng.choice([0, 0.5, -0.5]) * max(sizes)

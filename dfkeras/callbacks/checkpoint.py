@@ -95,9 +95,9 @@ class Checkpoint(StepCallback):
 
     def on_step(self, step: int, logs: Logs) -> None:
         self._must_save = True
-        self._note_score(logs)
         if isinstance(self.model, Model) and self.model.watched in logs:
             self.keeper.note_training_loss(logs[self.model.watched])
+        self._note_score(logs)
         self._signal = max(gather(self.model.distribute_strategy, self._signals.received))
         if self._signal:
             self.model.stop_training = True
@@ -117,6 +117,8 @@ class Checkpoint(StepCallback):
     def _note_score(self, logs: Logs) -> None:
         if "val_loss" in logs:
             self.keeper.note_score(self.model, logs["val_loss"])
+            if self.keeper.must_save_to_keep_best(self.model):
+                self.save()
 
     def save(self) -> None:
         """Take a snapshot, and write it while training goes on."""

@@ -11,7 +11,7 @@ import keras
 from dfkeras.callbacks.base import Logs
 from dfkeras.callbacks.table import Table
 from dfkeras.errors import import_extra, surviving
-from dfkeras.files import PARTIAL_PREFIX, PathLike, files_below, flush_to_disk
+from dfkeras.files import PARTIAL_PREFIX, PathLike, files_below, flush_to_disk, set_aside
 from dfkeras.settings.callbacks import CallbackSettings
 
 
@@ -75,6 +75,7 @@ class ModelCheckpoint(keras.callbacks.ModelCheckpoint):
                 raise
 
     def _save_then_move(self, epoch: int, logs: Logs | None) -> None:
+        is_first_score = self.best is None
         # A folder, since the name may have fields such as {epoch} that only Keras fills in.
         with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self._folder) as partial:
             self.filepath = str(Path(partial.replace("{", "{{").replace("}", "}}"), self._name))
@@ -83,6 +84,8 @@ class ModelCheckpoint(keras.callbacks.ModelCheckpoint):
                 target = Path(self._folder, name)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 flush_to_disk(Path(partial, name))
+                if self.save_best_only and is_first_score and target.exists():  # the best of another model or data
+                    set_aside(target, target.with_suffix(".earlier.keras"))
                 Path(partial, name).replace(target)
 
 

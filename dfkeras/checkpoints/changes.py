@@ -28,6 +28,8 @@ class Changes:
     """The path keys under which there are other files now."""
     content_is_known: bool = False
     """A script's checkpoint, for one, does not know what it was trained on."""
+    was_scored_alike: bool = True
+    """False for a checkpoint with no ledger, in whose time a swap's val_loss covered one person."""
 
     @classmethod
     def between(cls, old: Mapping[str, Any], new: Mapping[str, Any]) -> Self:
@@ -48,13 +50,16 @@ class Changes:
                 settings.pop(key, None)
             else:
                 replaced.add(key)
-        # Drawn faces have no files, and so no content to know.
-        return cls(settings, frozenset(replaced), "content" in old or not new_content)
+        return cls(settings, frozenset(replaced), "content" in old, "ledger" in old)
 
     def in_section(self, section: str) -> bool:
         return any(key.startswith(f"{section}.") for key in self.settings.keys() - _WITHOUT_EFFECT)
 
     @property
     def alter_the_task(self) -> bool:
-        """Losses from before cannot be compared with those to come."""
         return bool(self.new_content) or self.in_section("model") or self.in_section("data")
+
+    @property
+    def scores_compare(self) -> bool:
+        """Whether a val_loss from before can be compared with those to come."""
+        return self.was_scored_alike and not self.alter_the_task

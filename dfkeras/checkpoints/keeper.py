@@ -18,7 +18,7 @@ import tensorflow as tf
 from dfkeras.checkpoints.changes import Changes
 from dfkeras.checkpoints.restore import restore_changed, restore_exactly
 from dfkeras.checkpoints.retention import Ledger
-from dfkeras.checkpoints.store import CheckpointFolder, SavedState, write_checkpoint
+from dfkeras.checkpoints.store import CheckpointFolder, SavedState, open_whole, write_checkpoint
 from dfkeras.checkpoints.writing import Snapshot, rescue, write_and_rotate
 from dfkeras.errors import DFKerasError, abridge, surviving
 from dfkeras.files import PathLike, publishing, write_text
@@ -97,22 +97,38 @@ class Keeper:
     def begin(self, model: keras.Model, resume: bool) -> None:
         """Make the folder and the model agree, before the first step."""
         step = current_step(model)
-        if resume and (saved := self.store.newest()):
+        if self._holds_restored(model):
+            # A callback put these weights back as the last `fit` ended, so they are what to go on from.
+            if is_chief(model.distribute_strategy):
+                self.store.set_aside_after(step - 1, "undone")
+            self._ledger = Ledger()
+        elif resume and (saved := self.store.newest()):
             if is_chief(model.distribute_strategy):
                 self.clear_way(saved, "damaged")
             if saved.step > step or step == 0:
                 log.info("Continuing from step %d", saved.step)
                 self.resume(model, saved)
-            elif self.saved_step is None:  # the model has come this far without us, and is not set back
+            elif _has_weights_of(model, saved):
                 self._adopt(model, saved, Changes())
+            elif self.saved_step != saved.step:  # they may be another model's, so none joins the rotation
+                self._ledger = Ledger()
         elif later := [each for each in self.store.steps() if each > step]:
             raise DFKerasError(
                 f"{self.store.folder} holds checkpoints up to step {later[-1]}, and this model is at step {step}. "
                 "Choose another folder, or continue from them with resume=True."
             )
+        if "content" not in self.notes:  # nothing tells whether a script's data is the same as last time
+            self._ledger = self._ledger.after_unknown_change(self.store.steps())
         self._phase = _phase_of(model)
         self._ensure_scored(model)
         self.save(model)
+
+    def _holds_restored(self, model: keras.Model) -> bool:
+        steps = self.store.steps()
+        if not steps or current_step(model) >= steps[-1] or not self.store.restored_path(steps[-1]).exists():
+            return False
+        restored = open_whole(self.store.restored_path(steps[-1]))
+        return restored is not None and _has_weights_of(model, restored)
 
     def clear_way(self, start: SavedState | None, reason: str) -> None:
         """Make `start`, which may lie anywhere, the folder's newest checkpoint. None is for a new beginning."""
@@ -163,6 +179,11 @@ class Keeper:
         """The val_loss of the model as it is now. It counts if this step is saved."""
         self._follow_phase(model)
         self._ledger = self._ledger.with_score(current_step(model), float(val_loss))
+
+    def must_save_to_keep_best(self, model: keras.Model) -> bool:
+        """With no `score`, only a validated step can be known as the best, so the best of those has to be saved."""
+        step = current_step(model)
+        return self._score is None and self._ledger.best([*self.store.steps(), step]) == step
 
     def _follow_phase(self, model: keras.Model) -> None:
         if (phase := _phase_of(model)) != self._phase:
@@ -261,6 +282,13 @@ class Keeper:
         self.rollbacks.append({"from": collapsed_at, "to": target})
         self.resume(model, SavedState(self.store.path(target)))
         return target
+
+
+def _has_weights_of(model: keras.Model, saved: SavedState) -> bool:
+    weights = {name: weight for name, weight in named_state(model).items() if name.startswith("weights/")}
+    return saved.step == current_step(model) and all(
+        name in saved and np.array_equal(saved[name], weight.numpy()) for name, weight in weights.items()
+    )
 
 
 def _phase_of(model: keras.Model) -> int:

@@ -19,11 +19,13 @@ class Ledger:
         scores: val_loss by step, since the last change of model or data. Only those can be compared.
         training_losses: by step, for a family whose val_loss can rise while its results improve. Then a
             checkpoint is much worse only if both are. None for any other family.
+        earlier_best: the step and val_loss of the best from a script's earlier calls of `fit`.
     """
 
     rotating: frozenset[int] = frozenset({0})
     scores: Mapping[int, float] = dataclasses.field(default_factory=dict)
     training_losses: Mapping[int, float] | None = None
+    earlier_best: tuple[int, float] | None = None
 
     @classmethod
     def from_notes(cls, notes: Mapping[str, Any]) -> Self:
@@ -31,12 +33,12 @@ class Ledger:
             return cls()
         stored = notes["ledger"]
         training_losses = None if stored["training_losses"] is None else dict(stored["training_losses"])
-        return cls(frozenset(stored["rotating"]), dict(stored["scores"]), training_losses)
+        return cls(frozenset(stored["rotating"]), dict(stored["scores"]), training_losses, stored.get("earlier_best"))
 
     def to_notes(self) -> dict[str, Any]:
         training_losses = None if self.training_losses is None else list(self.training_losses.items())
         stored = {"rotating": sorted(self.rotating), "scores": list(self.scores.items())}
-        return {"ledger": stored | {"training_losses": training_losses}}
+        return {"ledger": stored | {"training_losses": training_losses, "earlier_best": self.earlier_best}}
 
     def with_checkpoint(self, step: int, existing: Sequence[int]) -> Self:
         """With `step` in the rotation, and without the checkpoints that are gone."""
@@ -58,6 +60,17 @@ class Ledger:
         staying = {*existing[-1:], self.best(existing)} - {0}
         return dataclasses.replace(self, rotating=self.rotating - staying, scores={}, training_losses=None)
 
+    def after_unknown_change(self, existing: Sequence[int]) -> Self:
+        """For a script, whose data may differ at each `fit`. Keeping the best of every one could fill the disk."""
+        candidates = [(step, score) for step, score in self.scores.items() if step in existing]
+        if self.earlier_best:
+            candidates.append(self.earlier_best)
+        earlier_best = min(candidates, key=lambda candidate: candidate[1], default=None)
+        return dataclasses.replace(self, scores={}, training_losses=None, earlier_best=earlier_best)
+
+    def _best_steps(self, existing: Sequence[int]) -> set[int | None]:
+        return {self.best(existing), self.earlier_best[0] if self.earlier_best else None}
+
     def best(self, existing: Sequence[int]) -> int | None:
         scored = [step for step in reversed(existing) if step in self.scores]
         return min(scored, key=self.scores.__getitem__, default=None)
@@ -71,12 +84,12 @@ class Ledger:
 
     def outdated(self, existing: Sequence[int], keep: int, healthy_step: float) -> list[int]:
         """The steps to delete after a save, oldest first."""
-        needed = {*existing[-keep:], self.best(existing), *_rollback_targets(existing, healthy_step)}
+        needed = {*existing[-keep:], *self._best_steps(existing), *_rollback_targets(existing, healthy_step)}
         return [step for step in existing if step in self.rotating and step not in needed]
 
     def expendable(self, existing: Sequence[int], healthy_step: float) -> list[int]:
         """The steps to give up, in this order, when the disk has no room for a new checkpoint."""
-        spare = [step for step in existing[:-1] if step in self.rotating and step != self.best(existing)]
+        spare = [step for step in existing[:-1] if step in self.rotating - self._best_steps(existing)]
         return sorted(spare, key=lambda step: step in _rollback_targets(existing, healthy_step))
 
 

@@ -33,6 +33,8 @@ class Given(BaseModel):
     """The keys of that section that overrides have replaced."""
     started_from: str | None = None
     """What `init_from` took the first weights from."""
+    went_back_by: str | None = None
+    """A digest of the command, if that named a checkpoint. Repeated, it continues instead of going back again."""
 
     @classmethod
     def read(cls, run: Path) -> Self | None:

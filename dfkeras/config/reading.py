@@ -131,6 +131,11 @@ def _take_out_of_stages(values: dict[str, Any], section: str, keys: list[str]) -
     for stage in values["stages"]:
         if isinstance(stage, dict) and isinstance(stage.get(section), dict):
             for key in stage[section].keys() & keys:
+                if section == "data" and key in _section_class(values, ["data"]).source_keys():
+                    raise DFKerasError(
+                        f"data.{key} changes at the stage at {stage.get('at')}, so an override could mean the data "
+                        "before that or after. Edit the config instead."
+                    )
                 log.info("%s.%s stays as given: the stage at %s will not change it.", section, key, stage.get("at"))
             stage[section] = {key: value for key, value in stage[section].items() if key not in keys}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from dfkeras.config.paths import as_list
+from dfkeras.config.paths import as_list, real_locations
 from dfkeras.config.schema import Stage
 from dfkeras.media.images import is_image_name
 from dfkeras.settings.base import DRAWN_PREFIX
@@ -21,10 +21,11 @@ def content_of(stage: Stage, run: Path, known: Mapping[str, Any]) -> Content:
     content = {}
     for key in stage.data.source_keys():
         locations = as_list(getattr(stage.data, key))
-        if all(location.startswith(DRAWN_PREFIX) for location in locations):
+        if not locations:
             continue
         files = [each for location in locations for each in _named_files(location, run)]
-        files += [("", path) for path in stage.data.listed_files(key)]
+        if real_locations(locations):
+            files += [("", path) for path in stage.data.listed_files(key)]
         stamp = _digest(f"{name} {_status(path)}".encode(errors="replace") for name, path in files)
         if known.get(f"data.{key}", {}).get("stamp") == stamp:
             content[f"data.{key}"] = known[f"data.{key}"]

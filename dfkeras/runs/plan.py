@@ -1,6 +1,9 @@
 """What a `fit` is to do, worked out and checked against the run before TensorFlow loads or anything is written."""
 
 import dataclasses
+import hashlib
+import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +14,7 @@ from dfkeras.config.loading import CONFIG_FILE, Request, read_request
 from dfkeras.config.paths import as_list, real_locations, relative_path
 from dfkeras.config.schema import Stage
 from dfkeras.errors import DFKerasError
+from dfkeras.runs.content import content_of
 from dfkeras.runs.folder import RunFolder
 from dfkeras.settings.base import DRAWN_PREFIX
 
@@ -31,30 +35,47 @@ class Plan:
 def make_plan(request: Request, overrides: Sequence[str]) -> Plan:
     folder = RunFolder(request.output(overrides))
     folder.refuse_foreign_files()
-    if request.checkpoint:
-        _refuse_other_run(request.checkpoint, folder)
     steps_seen = folder.checkpoints.steps()
-    start = request.checkpoint or folder.checkpoints.newest()
+    named, command = request.checkpoint, None
+    if named:
+        command = _digest_of_command(named, overrides)
+        if _was_begun_by(command, folder):
+            named = None
+        else:
+            _refuse_other_run(named, folder)
+    start = named or folder.checkpoints.newest()
     if start and "settings" not in start.notes:
         raise DFKerasError(f"{start.path} was saved by a script, not by `dfkeras fit`. Choose another output.")
     before = _given_before(folder, start)
-    if start and not request.checkpoint and _can_begin_again(start, before, request, overrides):
+    if start and not named and _can_begin_again(start, before, request, overrides):
         start = before = None
 
     config = request.resolve(overrides, start.notes["settings"]["model"] if start else None)
-    given = _given_now(config, request, overrides, before)
+    given = _given_now(config, request, overrides, before).model_copy(update={"went_back_by": command})
     if start and start.step:
         _refuse_drawn_for_real(start, config.stage_at(start.step - 1)[0])
     if before and not request.is_stored:
         _refuse_forgotten_override(before, given, config)
+    if before and start and request.is_stored:
+        _refuse_data_of_another_project(before, start, config, overrides)
     if start and config.init_from and not _is_same_source(before, config):
         raise DFKerasError(
             f"init_from gives a new run its first weights, but {folder.path} began with others. "
-            "Choose a new output, or take init_from out."
+            "Choose a new output; or take init_from out, or set it back: it is not read again."
         )
     for stage in config.stages:
         require_inputs(stage, config.output)
-    return Plan(config, given, folder, start, request.checkpoint is not None, steps_seen)
+    return Plan(config, given, folder, start, named is not None, steps_seen)
+
+
+def _digest_of_command(checkpoint: SavedState, overrides: Sequence[str]) -> str:
+    settings = sorted(each for each in overrides if not each.startswith(("train.steps=", "output=")))
+    return hashlib.sha256(json.dumps([checkpoint.notes, settings]).encode()).hexdigest()
+
+
+def _was_begun_by(command: str, folder: RunFolder) -> bool:
+    given = Given.read(folder.path)
+    return given is not None and given.went_back_by == command and bool(folder.checkpoints.steps())
 
 
 def _can_begin_again(saved: SavedState, before: Given | None, request: Request, overrides: Sequence[str]) -> bool:
@@ -75,7 +96,8 @@ def _given_now(config: Config, request: Request, overrides: Sequence[str], befor
         overridden |= set(before.overridden if before else [])
     else:
         data = request.values.get("data")
-        file_data = {str(key): str(value) for key, value in data.items()} if isinstance(data, dict) else {}
+        typed = data if isinstance(data, dict) else {}
+        file_data = {str(key): os.path.normpath(str(value)) for key, value in typed.items()}
     started_from = before.started_from if before else None
     if config.init_from:
         started_from = relative_path(config.init_from.run, config.output)
@@ -138,9 +160,32 @@ def _refuse_forgotten_override(before: Given, now: Given, config: Config) -> Non
             )
 
 
+def _refuse_data_of_another_project(before: Given, saved: SavedState, config: Config, overrides: Sequence[str]) -> None:
+    """A run that was moved on its own may find other files under its relative paths, while its own stayed behind."""
+    old_folder = Path(before.folder)
+    if old_folder == config.output or old_folder.exists():
+        return
+    stage, _ = config.stage_at(max(saved.step - 1, 0))
+    learnt = saved.notes.get("content", {})
+    for key in stage.data.source_keys():
+        dotted, here, there = f"data.{key}", getattr(stage.data, key), saved.notes["settings"]["data"].get(key)
+        is_given = any(each.startswith(f"{dotted}=") for each in overrides)
+        if is_given or here == there or dotted not in learnt:
+            continue
+        if not all(Path(each).exists() for each in real_locations(here) + real_locations(there)):
+            continue
+        old_stage = dataclasses.replace(stage, data=stage.data.model_copy(update={key: there}))
+        digests = [content_of(each, config.output, learnt)[dotted]["digest"] for each in (stage, old_stage)]
+        if digests[0] != learnt[dotted]["digest"] == digests[1]:
+            raise DFKerasError(
+                f"This run has moved. It learnt from {there}, but its {dotted} now leads to other files, in {here}. "
+                f"Add {dotted}= with the one that you mean."
+            )
+
+
 def _is_same_source(before: Given | None, config: Config) -> bool:
-    """Whether init_from still names the run that gave the first weights, or where that has moved to."""
+    """Whether init_from still names the run that gave the first weights."""
     if not (before and before.started_from and config.init_from):
         return False
     source = before.located({"init_from": {"run": before.started_from}}, config.output)["init_from"]["run"]
-    return bool(source == config.init_from.run or not Path(source).exists())
+    return bool(source == config.init_from.run)
