@@ -12,14 +12,14 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from helpers import close, rows, saved, steps
+from helpers import close, rows, saved, steps, tiny_config
 from hypothesis import given
 from hypothesis import strategies as st
 from line import KERNEL, AtStep, Points, fit_in_script, set_slope, slope_of
 
 import dfkeras
 from dfkeras import DFKerasError, callbacks
-from dfkeras.checkpoints import CheckpointFolder
+from dfkeras.checkpoints import CheckpointFolder, open_results
 from dfkeras.checkpoints.keeper import read_rollbacks
 from dfkeras.checkpoints.retention import Ledger
 
@@ -78,6 +78,52 @@ def test_the_last_checkpoint_before_a_change_of_model_stays(project):
     assert steps("run")[0] == 12
 
 
+def test_so_does_the_last_before_a_change_of_rate(project):
+    dfkeras.fit("line.yaml", "train.steps=12")
+    dfkeras.fit("run", "train.steps=150", "train.save_every=5", "optimizer.learning_rate=0.06")
+    assert steps("run")[0] == 12
+
+
+def test_weights_taken_from_another_run_can_be_the_best(project):
+    dfkeras.fit("line.yaml", "output=source", "train.steps=60")
+    options = ["init_from=source", "train.steps=90", "train.save_every=5", "optimizer.learning_rate=1e-9"]
+    dfkeras.fit("line.yaml", *options, callbacks=[AtStep(1, set_slope(2.0))])
+    close(slope_of(dfkeras.load("run")), 1, 0.01)
+
+
+def test_an_untrained_run_says_so(project, caplog):
+    dfkeras.fit("line.yaml", "train.steps=0")
+    dfkeras.load("run")
+    assert "has not trained" in caplog.text
+
+
+@pytest.mark.parametrize("total", [30, 31])
+def test_a_full_disk_loses_neither_the_last_step_nor_its_settings(project, monkeypatch, total):
+    def publishing(path, real=dfkeras.files.publishing):
+        if project in path.absolute().parents:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real(path)
+
+    dfkeras.fit("line.yaml")
+    with monkeypatch.context() as patch, pytest.raises(DFKerasError, match="Step 30 is safe in"):
+        for module in ("checkpoints.store", "runs.folder", "callbacks.table"):
+            patch.setattr(f"dfkeras.{module}.publishing", publishing)
+        dfkeras.fit("run", "train.steps=30", "model.floor=0.5")
+    dfkeras.fit("run", f"train.steps={total}")
+    assert steps("run")[-2 if total > 30 else -1] == 30
+    assert saved("run").notes["settings"]["model"]["floor"] == 0.5
+
+
+def test_a_hopeless_dcgan_is_rolled_back(tmp_path):
+    def ruin(model):
+        for weight in model.judge.trainable_weights:
+            weight.assign(weight * 3000)
+
+    config = tiny_config(tmp_path, "dcgan", steps=45, save_every=40)
+    dfkeras.fit(config, "model.gan_type=lsgan", callbacks=[AtStep(10, ruin)])
+    assert [each["to"] for each in read_rollbacks(tmp_path / "checkpoints")] == [0]
+
+
 def test_restored_best_weights_are_the_results_everywhere(project):
     stopping = keras.callbacks.EarlyStopping(patience=2, restore_best_weights=True)
     options = ["train.steps=90", "optimizer.average_decay=0.9", "model.floor=9"]
@@ -121,7 +167,8 @@ def test_a_script_keeps_its_best_epoch_and_goes_on_from_restored_weights(project
     assert steps("run") == [27, 66]
     model.fit(points.dataset(2), steps_per_epoch=5, verbose=0, callbacks=[checkpoint])
     assert steps("run")[-1] == 32
-    assert slope_of(dfkeras.load("run")) < 1 < slope_of(dfkeras.load("run/checkpoints/step-000000066.undone"))
+    newest = open_results(project / "run/checkpoints/step-000000066.undone")
+    assert slope_of(dfkeras.load("run")) < 1 < newest[KERNEL].item()
 
 
 def test_many_short_fits_keep_one_best_between_them(project):

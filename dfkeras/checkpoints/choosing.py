@@ -34,6 +34,8 @@ def open_results(path: Path, newest: bool = False) -> SavedState:
         raise DFKerasError(f"{path} is not a run folder: it has no checkpoint from `dfkeras fit` or `import`.")
     if newest:
         return last
+    if last.step == 0 and not last.notes.get("given", {}).get("started_from"):
+        log.warning("%s has not trained: its only checkpoint is that of step 0.", path)
     return better_than(last, store) or last
 
 

@@ -16,10 +16,11 @@ import numpy as np
 import tensorflow as tf
 
 from dfkeras.checkpoints.changes import Changes
+from dfkeras.checkpoints.rescue import forget_rescued, newest_or_rescued, rescue
 from dfkeras.checkpoints.restore import restore_changed, restore_exactly
 from dfkeras.checkpoints.retention import Ledger
 from dfkeras.checkpoints.store import CheckpointFolder, SavedState, open_whole, write_checkpoint
-from dfkeras.checkpoints.writing import Snapshot, rescue, write_and_rotate
+from dfkeras.checkpoints.writing import Snapshot, write_and_rotate
 from dfkeras.errors import DFKerasError, abridge, surviving
 from dfkeras.files import PathLike, publishing, write_text
 from dfkeras.training import Model
@@ -27,6 +28,14 @@ from dfkeras.training.state import current_step, named_state
 from dfkeras.training.workers import gather, is_chief
 
 log = logging.getLogger(__name__)
+
+_RISKY_CHANGES = {
+    "optimizer.name",
+    "optimizer.learning_rate",
+    "optimizer.betas",
+    "optimizer.clip_norm",
+    "train.precision",
+}
 
 
 class Companion(Protocol):
@@ -102,7 +111,7 @@ class Keeper:
             if is_chief(model.distribute_strategy):
                 self.store.set_aside_after(step - 1, "undone")
             self._ledger = Ledger()
-        elif resume and (saved := self.store.newest()):
+        elif resume and (saved := newest_or_rescued(self.store)):
             if is_chief(model.distribute_strategy):
                 self.clear_way(saved, "damaged")
             if saved.step > step or step == 0:
@@ -143,6 +152,7 @@ class Keeper:
         elif not is_in_place:
             with publishing(path) as partial:
                 shutil.copyfile(start.path, partial)
+            forget_rescued(start.path)
 
     def resume(self, model: keras.Model, saved: SavedState, forget_history: bool = False) -> None:
         """Load a checkpoint of this folder. With `forget_history`, all that are there now stay for good."""
@@ -154,12 +164,17 @@ class Keeper:
         if isinstance(model, Model):
             model.wants_first_weights = False
         self._adopt(model, saved, changes)
+        up_to_here = [step for step in self.store.steps() if step <= saved.step]
         if forget_history:
             self._ledger = Ledger()
         elif changes.alter_the_task:
-            self._ledger = self._ledger.after_change([step for step in self.store.steps() if step <= saved.step])
-            if saved.step:
-                log.info("Step %d stays in %s, whatever comes of this change.", saved.step, self.store.folder)
+            self._ledger = self._ledger.after_change(up_to_here)
+        elif changes.settings.keys() & _RISKY_CHANGES:  # not every family has a loss that would show the harm
+            self._ledger = self._ledger.keeping_last(up_to_here)
+        else:
+            return
+        if saved.step:
+            log.info("Step %d stays in %s, whatever comes of this change.", saved.step, self.store.folder)
 
     def _adopt(self, model: keras.Model, saved: SavedState, changes: Changes) -> None:
         self.saved_step, self._phase = saved.step, _phase_of(model)
@@ -192,7 +207,8 @@ class Keeper:
 
     def _ensure_scored(self, model: keras.Model) -> None:
         step = current_step(model)
-        if self._score and step and step not in self._ledger.scores and is_chief(model.distribute_strategy):
+        is_untrained = step == 0 and model.wants_first_weights if isinstance(model, Model) else step == 0
+        if self._score and not is_untrained and step not in self._ledger.scores and is_chief(model.distribute_strategy):
             with surviving(f"score step {step}"):
                 self.note_score(model, self._score())
 
@@ -254,8 +270,8 @@ class Keeper:
         if self.saved_step is not None:
             message += f" Step {self.saved_step} is kept."
         snapshot = self._snapshot(model)
-        if snapshot.is_sound() and (path := rescue(snapshot)):
-            message += f" Step {step} is safe in {path}: move it into that folder to continue from it."
+        if snapshot.is_sound() and (path := rescue(snapshot, self.store)):
+            message += f" Step {step} is safe in {path}. Make room, and training will go on from there."
         raise DFKerasError(message)
 
     def keep_restored(self, model: Model) -> None:

@@ -57,8 +57,12 @@ class Ledger:
 
     def after_change(self, existing: Sequence[int]) -> Self:
         """The last and the best checkpoint from before a change of model or data stay for good."""
-        staying = {*existing[-1:], self.best(existing)} - {0}
-        return dataclasses.replace(self, rotating=self.rotating - staying, scores={}, training_losses=None)
+        rotating = self.keeping_last(existing).rotating - {self.best(existing)}
+        return dataclasses.replace(self, rotating=rotating, scores={}, training_losses=None)
+
+    def keeping_last(self, existing: Sequence[int]) -> Self:
+        """Step 0 has learnt nothing, and is not worth its room."""
+        return dataclasses.replace(self, rotating=self.rotating - (set(existing[-1:]) - {0}))
 
     def after_unknown_change(self, existing: Sequence[int]) -> Self:
         """For a script, whose data may differ at each `fit`. Keeping the best of every one could fill the disk."""

@@ -5,15 +5,12 @@ import errno
 import json
 import logging
 import shutil
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dfkeras.checkpoints.retention import Ledger
 from dfkeras.checkpoints.store import CheckpointFolder
-from dfkeras.files import cache_folder
 
 log = logging.getLogger(__name__)
 
@@ -80,15 +77,3 @@ def _can_replace_newest(snapshot: Snapshot, store: CheckpointFolder, steps: list
     free = shutil.disk_usage(store.folder).free
     # If the disk shows enough room already, a quota is in the way, and what that allows is unknown.
     return free < needed <= free + store.path(newest).stat().st_size
-
-
-def rescue(snapshot: Snapshot) -> Path | None:
-    """Write it to the cache folder, which may be on another disk."""
-    try:
-        parent = cache_folder() / "rescued"
-        parent.mkdir(parents=True, exist_ok=True)
-        store = CheckpointFolder(tempfile.mkdtemp(dir=parent))
-        snapshot.write_to(store)
-    except OSError:
-        return None
-    return store.path(snapshot.step)

@@ -118,7 +118,14 @@ class RunFolder:
     def write_config(self, config: Config, given: Given) -> None:
         resolved = relative_to_run(config.to_dict(), config.output)
         self._config_texts = {GIVEN_FILE: given.model_dump_json(indent=1), CONFIG_FILE: _HEADER + dump_yaml(resolved)}
-        self._write_config_texts()
+        try:
+            self._write_config_texts()
+        except OSError:
+            # An outdated config would undo these settings at the next `fit`. With none, the checkpoint's hold.
+            if self.checkpoints.steps():
+                for name in self._config_texts:
+                    (self.path / name).unlink(missing_ok=True)
+            self._write_config_texts()
 
     def _write_config_texts(self) -> None:
         # Each is read in the light of the other, so neither gets its name until both are written.

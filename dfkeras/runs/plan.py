@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dfkeras.checkpoints import SavedState
+from dfkeras.checkpoints.rescue import newest_or_rescued
 from dfkeras.config import Config
 from dfkeras.config.given import Given
 from dfkeras.config.loading import CONFIG_FILE, Request, read_request
@@ -43,7 +44,7 @@ def make_plan(request: Request, overrides: Sequence[str]) -> Plan:
             named = None
         else:
             _refuse_other_run(named, folder)
-    start = named or folder.checkpoints.newest()
+    start = named or newest_or_rescued(folder.checkpoints)
     if start and "settings" not in start.notes:
         raise DFKerasError(f"{start.path} was saved by a script, not by `dfkeras fit`. Choose another output.")
     before = _given_before(folder, start)
@@ -53,7 +54,7 @@ def make_plan(request: Request, overrides: Sequence[str]) -> Plan:
     config = request.resolve(overrides, start.notes["settings"]["model"] if start else None)
     given = _given_now(config, request, overrides, before).model_copy(update={"went_back_by": command})
     if start and start.step:
-        _refuse_drawn_for_real(start, config.stage_at(start.step - 1)[0])
+        _refuse_drawn_for_real(start, config)
     if before and not request.is_stored:
         _refuse_forgotten_override(before, given, config)
     if before and start and request.is_stored:
@@ -131,17 +132,17 @@ def _given_before(folder: RunFolder, saved: SavedState | None) -> Given | None:
     return Given.of(config, started_from=config.init_from and relative_path(config.init_from.run, config.output))
 
 
-def _refuse_drawn_for_real(saved: SavedState, stage: Stage) -> None:
+def _refuse_drawn_for_real(saved: SavedState, config: Config) -> None:
+    stage, _ = config.stage_at(saved.step - 1)
     trained_on, keys = saved.notes["settings"]["data"], stage.data.source_keys()
     uses_real_data = any(real_locations(getattr(stage.data, key)) for key in keys)
     for key in keys:
         now = as_list(getattr(stage.data, key))
         is_drawn_now = bool(now) and all(location.startswith(DRAWN_PREFIX) for location in now)
         if (real := real_locations(trained_on.get(key))) and (is_drawn_now or not uses_real_data):
-            run = saved.path.parent.parent
             raise DFKerasError(
                 f"This run has learnt from data.{key}={real[0]}, and would now train on drawn faces. "
-                f"To continue it as it was: dfkeras fit {run}. For a new run, choose another output."
+                f"To continue it as it was: dfkeras fit {config.output}. For a new run, choose another output."
             )
 
 

@@ -62,6 +62,7 @@ class _Run:
         self.extra = extra
         self.is_chief = workers.is_chief(strategy)
         self.total = plan.config.stages[0].train.steps
+        self.frozen = plan.config.init_from.freeze if plan.config.init_from else []
         self.earlier_rollbacks = read_rollbacks(self.folder.checkpoints.folder)
         self.rollbacks: list[dict[str, int]] = []
         self.is_first_stage = True
@@ -70,7 +71,9 @@ class _Run:
     def finish(self) -> Model:
         saved = self.plan.start
         if saved and saved.step >= self.total:
-            log.info("%s is at step %d already. Raise train.steps to go on.", saved.path.parent.parent, saved.step)
+            log.info("%s is at step %d already. Raise train.steps to go on.", saved.path, saved.step)
+            if self.is_chief and not self.plan.start_was_named:  # it may have been rescued at the last step
+                Keeper(self.folder.inside("checkpoints"), keep=1).clear_way(saved, "damaged")
             better = None if self.plan.start_was_named else better_than(saved, self.folder.checkpoints)
             return restoring.model_of(saved_model(better or saved), "float32")
         while True:
@@ -89,6 +92,8 @@ class _Run:
     def _result(self, model: Model, saved: SavedState | None) -> Model:
         if saved is None:
             return model
+        if saved.step < self.total:
+            log.info("A callback ended training before train.steps.")
         log.info("Saved step %d in %s", saved.step, self.folder.path)
         better = better_than(saved, self.folder.checkpoints)
         if better and better.step != int(model.step.numpy()):
@@ -139,7 +144,7 @@ class _Run:
             model: Model = model_class(stage.family)(
                 precision=train.precision, seed=train.seed, **stage.model.model_dump()
             )
-        restoring.freeze(model, self.config.init_from.freeze if self.config.init_from else [])
+        restoring.freeze(model, self.frozen)
         model.compile(stage.optimizer, accumulate=train.accumulate, run_eagerly=train.eager)
         devices = ", ".join(name.rpartition("device:")[2] for name in self.strategy.extended.worker_devices)
         count = sum(math.prod(weight.shape) for weight in model.weights if not weight.path.startswith("pool"))
@@ -162,6 +167,7 @@ class _Run:
             "settings": stage.to_dict(),
             "given": self.plan.given.model_dump(),
             "content": content_of(stage, self.folder.path, saved.notes.get("content", {}) if saved else {}),
+            "frozen": self.frozen,
             "first_weights": [f"model.{key}" for key in stage.model.path_keys()],
         }
 
@@ -193,14 +199,24 @@ class _Run:
         was_named = self.is_first_stage and self.plan.start_was_named
         if saved:
             log.info("Continuing from step %d", saved.step)
+            self._report_what_holds(stage, saved)
             keeper.resume(model, saved, forget_history=was_named)
-        elif self.config.init_from:
-            restoring.start_from(model, stage, self.config.init_from)
+        else:
+            log.info("Beginning a new run in %s", self.folder.path)
+            if self.config.init_from:
+                restoring.start_from(model, stage, self.config.init_from)
         preflight.check_schedule(model, stage, steps_to_take)
         if self.is_chief:
             keeper.clear_way(saved, "undone" if was_named else "damaged")
         workers.gather(self.strategy, 0)  # until the chief has done so
         self.is_first_stage = False
+
+    def _report_what_holds(self, stage: Stage, saved: SavedState) -> None:
+        if (was_frozen := saved.notes.get("frozen", self.frozen)) != self.frozen:
+            log.info("Changed init_from.freeze: %s -> %s", was_frozen, self.frozen)
+        if self.is_first_stage and stage.at:  # or editing the top of the config would seem to be ignored
+            planned = stage.changes_from(self.config.stages[0].to_dict())
+            log.info("The stages so far have set: %s", ", ".join(f"{key}={new}" for key, (_, new) in planned.items()))
 
     def _write_config(self) -> None:
         if self.is_chief and not self.config_is_written:

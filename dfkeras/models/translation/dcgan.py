@@ -24,6 +24,8 @@ from dfkeras.settings.data import PictureSetSettings
 from dfkeras.settings.translation import DCGANSettings, SampleOptions
 from dfkeras.training import Batch, Model, Noise, Terms
 
+_HOPELESS_LOSS = 30.0  # under the plain GAN loss, the discriminator is then wrong once in 10^13
+
 
 def _batch_norm() -> keras.Layer:
     start = keras.initializers.RandomNormal(1.0, 0.02)
@@ -37,7 +39,7 @@ class DCGAN(Model):
     Settings = DCGANSettings
     mixes_samples = True
     batch_keys = ("images",)
-    watched = "skipped"  # its losses swing widely in a healthy run
+    watched = "defeat"
     ranks_by_val_loss = False  # a blurred average is nearer to real pictures than a sharp sample is
 
     def make_networks(self) -> None:
@@ -77,7 +79,10 @@ class DCGAN(Model):
         labels = (1 - noise.uniform(1, 1, 1) / 10, noise.uniform(1, 1, 1) / 10) if settings.soft_labels else (1.0, 0.0)
         real = 2 * batch["images"] - 1
         fooling, judging = losses.contest(self.judge, real, fake, settings.gan_type, noise.uniform, labels=labels)
-        return {"generator": {"gan": fooling}, "judge": {"judge_loss": judging}}
+        terms = {"generator": {"gan": fooling}, "judge": {"judge_loss": judging}}
+        # The losses swing widely in a healthy run, so only a hopeless one counts. A Wasserstein loss has no such scale.
+        defeat = ops.zeros_like(fooling) if settings.gan_type.startswith("wgan") else ops.relu(fooling - _HOPELESS_LOSS)
+        return terms | {"watched": {"defeat": defeat}}
 
     def call(self, noise: Tensor) -> dict[str, Tensor]:
         return {"images": (self.generator(noise, training=False) + 1) / 2}
