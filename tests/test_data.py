@@ -82,7 +82,7 @@ def test_held_out_samples_ignore_seed_and_recipe():
     first = PairSamples(data, SampleSettings(resolution=32), 0).held_out()
     second = PairSamples(data, SampleSettings(resolution=32, random_warp=False, ct_mode="rct"), 9).held_out(warped=True)
     close([each["src_input"] for each in first], [each["src_input"] for each in second], 0)
-    assert "dst_input" not in first[0]
+    close([each["dst_input"] for each in first], [each["dst_input"] for each in second], 0)
 
 
 def test_uniform_yaw_draws_a_rare_pose_as_often_as_a_common_one(tmp_path):

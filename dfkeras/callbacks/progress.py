@@ -56,7 +56,7 @@ class Progress(StepCallback):
     def on_step(self, step: int, logs: Logs) -> None:
         now = time.monotonic()
         self._marks.append((now, getattr(self.model, "seconds_waiting_for_data", 0.0)))
-        for name in sorted((name for name in logs if name.endswith("loss")), key=lambda name: name != "loss"):
+        for name in sorted(filter(self._is_shown, logs), key=lambda name: name != "loss"):
             last = self._losses.get(name, logs[name])
             self._losses[name] = (
                 logs[name] if name.startswith("val_") or math.isnan(last) else 0.9 * last + 0.1 * logs[name]
@@ -84,6 +84,11 @@ class Progress(StepCallback):
         elif self.is_chief and now - self._logged_at > _SECONDS_BETWEEN_LINES:
             self._print_line()
             self._logged_at = now
+
+    def _is_shown(self, name: str) -> bool:
+        """The line has room for the totals and their main parts. metrics.csv has the rest."""
+        is_detail = name.startswith("val_") or name == getattr(self.model, "watched", None)
+        return name in ("loss", "val_loss") or (name.endswith("loss") and not is_detail)
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         self.close()

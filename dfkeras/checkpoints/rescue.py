@@ -38,15 +38,14 @@ def newest_or_rescued(store: CheckpointFolder) -> SavedState | None:
     if newest is None or "TF_CONFIG" in os.environ:
         return newest
     with contextlib.suppress(DFKerasError):
-        if rescued := _shelter(store, newest).newest():
-            log.info("Step %d could not be saved in the run, and is taken from %s.", rescued.step, rescued.path)
-            return rescued
+        return _shelter(store, newest).newest() or newest
     return newest
 
 
 def forget_rescued(path: Path) -> None:
     """Delete a checkpoint that has been copied into its run, if it was a rescued one."""
     if path.parent.parent == cache_folder() / "rescued":
+        log.info("Took back %s, which had found no room in the run.", path)
         with contextlib.suppress(OSError):
             path.unlink()
             path.parent.rmdir()

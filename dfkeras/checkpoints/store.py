@@ -136,7 +136,7 @@ class CheckpointFolder:
         moved = []
         for later in reversed(self.steps()):
             if later > step:
-                for path in (self.restored_path(later), self.path(later)):
-                    if path.exists():
-                        moved.append(set_aside(path, path.with_suffix(f".{reason}")))
+                if (restored := self.restored_path(later)).exists():
+                    set_aside(restored, restored.with_suffix(f".restored.{reason}"))
+                moved.append(set_aside(self.path(later), self.path(later).with_suffix(f".{reason}")))
         return moved

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from dfkeras.checkpoints import SavedState, is_model_file
+from dfkeras.checkpoints import CheckpointFolder, SavedState, is_model_file
+from dfkeras.checkpoints.rescue import newest_or_rescued
 from dfkeras.config.fixed import fixed_settings
 from dfkeras.config.given import Given, without_derived
 from dfkeras.config.reading import apply_overrides, blaming, read_yaml
-from dfkeras.config.saved import SavedModel, open_saved
+from dfkeras.config.saved import SavedModel, open_saved, saved_model
 from dfkeras.config.schema import Config, check_outline, parse_config
 from dfkeras.files import PathLike
 
@@ -59,7 +60,8 @@ def read_request(path: PathLike) -> Request:
             return dataclasses.replace(request, checkpoint=saved.state)
         return dataclasses.replace(request, values=request.values | {"init_from": str(path.absolute())})
     if path.is_dir() and not (path / CONFIG_FILE).exists() and (path / "checkpoints").is_dir():
-        return request_of(open_saved(path, newest=True))
+        if newest := newest_or_rescued(CheckpointFolder(path / "checkpoints")):
+            return request_of(saved_model(newest), path.resolve())
     path = path / CONFIG_FILE if path.is_dir() else path
     folder = path.absolute().parent
     with blaming(path):
@@ -69,12 +71,12 @@ def read_request(path: PathLike) -> Request:
     return Request(values, folder, path)
 
 
-def request_of(saved: SavedModel) -> Request:
+def request_of(saved: SavedModel, run: Path | None = None) -> Request:
     """What a saved model knows of its own config. Only a checkpoint of a run knows more than the model."""
     if not (saved.state and saved.is_from_run):
         values = {"model": dict(saved.settings), "data": {}, "train": {"seed": saved.seed}}
         return Request(values, Path.cwd(), saved.path)
-    notes, run = saved.state.notes, saved.run
+    notes, run = saved.state.notes, run or saved.run
     with blaming(saved.path):
         if given := Given.parse(notes.get("given")):
             values = given.located(given.values, run or Path(given.folder))
