@@ -12,6 +12,9 @@ from dfkeras.media.images import is_image_name, list_pictures
 PACK_NAMES = ("faceset.pak", "faceset.zip")
 """A folder with no faces of its own stands for the first of these that it holds."""
 
+VIDEO_SUFFIXES = {".mp4", ".mov", ".mkv"}
+"""The containers that are written."""
+
 _RUN_CONTENTS = ("checkpoints", "config.yaml", "given.json", "metrics.csv", "previews", "report.html")
 
 IsResult = Callable[[Path], bool]
@@ -109,7 +112,8 @@ class Output:
         outer, inner = sorted((self._real_path, other._real_path), key=lambda path: len(path.parts))
         are_linked = outer.exists() and inner.exists() and outer.samefile(inner)
         # A folder of results may hold another folder or a video, but a picture could take a result's name.
-        could_collide = inner.is_relative_to(outer) and (bool(outer.suffix) or is_image_name(inner.name))
+        outer_is_file = is_image_name(outer.name) or outer.suffix.lower() in (*VIDEO_SUFFIXES, ".exr")
+        could_collide = inner.is_relative_to(outer) and (outer_is_file or is_image_name(inner.name))
         if outer == inner or are_linked or could_collide:
             raise DFKerasError(f"The outputs {other.path} and {self.path} overlap. Each needs a name of its own.")
 

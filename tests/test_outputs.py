@@ -96,3 +96,8 @@ def test_a_full_disk_names_the_final_path(tmp_path):
     with pytest.raises(OSError, match=full) as caught, publishing(tmp_path / "out") as partial:
         raise OSError(errno.ENOSPC, full, str(partial / "1.png"))
     assert caught.value.filename == str(tmp_path / "out" / "1.png")
+
+
+def test_a_folder_with_a_dot_in_its_name_may_hold_another_output(tmp_path):
+    frames = Output(tmp_path / "shot.v2", [], False)
+    assert Output(tmp_path / "shot.v2/matte", [], False, others=[frames]).path.name == "matte"

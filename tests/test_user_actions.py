@@ -58,7 +58,7 @@ def fit_in_process(project, arguments, journal, mishap, after_steps, room):
         if Path(project) in path.parents and size.stat().st_size > free(path.parent):
             raise OSError(errno.ENOSPC, "No space left on device")
         write(path, step, arrays, notes)
-        if Path(project) in path.parents and step:
+        if step:
             note("save", step=step, weight=np.asarray(arrays[KERNEL]).item())
 
     store.write_checkpoint = write_checkpoint
@@ -147,7 +147,7 @@ class User:
         tasks = self.saves_by_task()
         for task, saves in tasks:
             kept = [val_loss(weight, task) for step, weight in saves if (step, weight) in on_disk]
-            assert min(kept) <= min(val_loss(weight, task) for _, weight in saves) * (1 + 1e-5), story
+            assert min(kept, default=math.inf) <= min(val_loss(weight, task) for _, weight in saves) * (1 + 1e-5), story
             assert saves[-1] in on_disk, story
 
         # Results never come from weights much worse than the best that the run still counts as its own.
@@ -180,9 +180,14 @@ def processes():
     return context
 
 
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 40))])
+# Between them, the quick seeds take every action. 28 changes the data right after a rescued save.
+SEEDS = [seed if seed in (0, 1, 28) else pytest.param(seed, marks=pytest.mark.slow) for seed in range(60)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_no_sequence_loses_the_best_or_the_newest_weights(seed, processes, tmp_path):
     user = User(tmp_path, seed, processes)
     for _ in range(12):
         user.act()
     assert user.saves_by_task()
+    print(*(action for action, *_ in user.done), sep=", ")

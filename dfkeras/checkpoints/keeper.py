@@ -155,7 +155,7 @@ class Keeper:
             forget_rescued(start.path)
 
     def resume(self, model: keras.Model, saved: SavedState, forget_history: bool = False) -> None:
-        """Load a checkpoint of this folder. With `forget_history`, all that are there now stay for good."""
+        """Load a checkpoint. With `forget_history`, all that the folder holds now stay for good."""
         changes = Changes.between(saved.notes, self.notes)
         if "settings" in self.notes:
             self._resting = restore_changed(model, saved, changes)
@@ -164,7 +164,8 @@ class Keeper:
         if isinstance(model, Model):
             model.wants_first_weights = False
         self._adopt(model, saved, changes)
-        up_to_here = [step for step in self.store.steps() if step <= saved.step]
+        # A rescued checkpoint is not in the folder yet.
+        up_to_here = [*(step for step in self.store.steps() if step < saved.step), saved.step]
         if forget_history:
             self._ledger = Ledger()
         elif changes.alter_the_task:

@@ -59,9 +59,9 @@ def read_request(path: PathLike) -> Request:
         if saved.is_from_run:
             return dataclasses.replace(request, checkpoint=saved.state)
         return dataclasses.replace(request, values=request.values | {"init_from": str(path.absolute())})
-    if path.is_dir() and not (path / CONFIG_FILE).exists() and (path / "checkpoints").is_dir():
-        if newest := newest_or_rescued(CheckpointFolder(path / "checkpoints")):
-            return request_of(saved_model(newest), path.resolve())
+    lacks_config = path.is_dir() and not (path / CONFIG_FILE).exists()
+    if lacks_config and (newest := newest_or_rescued(CheckpointFolder(path / "checkpoints"))):
+        return request_of(saved_model(newest), path.resolve())
     path = path / CONFIG_FILE if path.is_dir() else path
     folder = path.absolute().parent
     with blaming(path):

@@ -21,8 +21,8 @@ from dfkeras.merge.labels import SIGNABLE, Signer
 from dfkeras.merge.leftovers import MATRIX_KEY, earlier_frames, earlier_patches
 from dfkeras.merge.mattes import FINER
 from dfkeras.merge.pictures import PICTURE_SUFFIXES, write_picture
-from dfkeras.merge.video import VIDEO_SUFFIXES, VideoWriter, edited, from_picture
-from dfkeras.outputs import Output
+from dfkeras.merge.video import VideoWriter, edited, from_picture
+from dfkeras.outputs import VIDEO_SUFFIXES, Output
 from dfkeras.settings.footage import MergeSettings
 
 Write = Callable[[Frame, Edit, list[tuple[Placement, Any]]], None]

@@ -18,7 +18,6 @@ from dfkeras.media.footage import Footage, Frame, color_matrix, display_matrix, 
 from dfkeras.merge.compositing import Edit
 from dfkeras.merge.labels import TAGS, append_xmp_box
 
-VIDEO_SUFFIXES = {".mp4", ".mov", ".mkv"}
 _PLANAR_YUV = re.compile(r"yuvj?(420|422|444)p(10le|12le|16le)?")
 _COLOR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 
