@@ -164,6 +164,8 @@ class User:
         for event in self.events():
             if event["event"] == "step":
                 task_of[event["step"], event["weight"]] = event["task"]
+                if tasks and tasks[-1][1][0][0] >= event["step"]:  # a change that was rolled back whole never happened
+                    tasks.pop()
             elif event["event"] == "save":
                 task = task_of[event["step"], event["weight"]]
                 if not tasks or tasks[-1][0] != task:
@@ -190,4 +192,3 @@ def test_no_sequence_loses_the_best_or_the_newest_weights(seed, processes, tmp_p
     for _ in range(12):
         user.act()
     assert user.saves_by_task()
-    print(*(action for action, *_ in user.done), sep=", ")

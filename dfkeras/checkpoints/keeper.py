@@ -175,7 +175,7 @@ class Keeper:
         else:
             return
         if saved.step:
-            log.info("Step %d stays in %s, whatever comes of this change.", saved.step, self.store.folder)
+            log.info("The checkpoint of step %d is kept from before this change.", saved.step)
 
     def _adopt(self, model: keras.Model, saved: SavedState, changes: Changes) -> None:
         self.saved_step, self._phase = saved.step, _phase_of(model)
