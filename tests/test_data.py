@@ -19,6 +19,7 @@ from dfkeras.media.images import encode_image
 from dfkeras.settings.data import PairDataSettings, SegmentationDataSettings
 from dfkeras.settings.segmentation import XSegSettings
 from dfkeras.settings.swap import SampleSettings
+from dfkeras.training import make_strategy
 
 DRAWN = {"src": "drawn:copper", "dst": "drawn:slate"}
 
@@ -134,6 +135,18 @@ def test_warps_on_the_device_equal_those_on_the_processor(random_warp):
 def test_loading_runs_without_the_autotuner():
     """Its thread can hold up the closing of an iterator for a minute."""
     assert face_pairs("drawn:copper", "drawn:slate", resolution=16).options().autotune.enabled is False
+
+
+def test_so_does_the_dataset_that_each_device_reads_through(monkeypatch):
+    strategy, iterate, autotuned = make_strategy(["cpu:0"]), tf.data.Dataset.__iter__, []
+
+    def note_and_iterate(dataset):
+        autotuned.append(dataset.options().autotune.enabled)
+        return iterate(dataset)
+
+    monkeypatch.setattr(tf.data.Dataset, "__iter__", note_and_iterate)
+    assert next(iter(strategy.experimental_distribute_dataset(tf.data.Dataset.range(2).batch(1)))) == [0]
+    assert autotuned == [False]
 
 
 @pytest.mark.parametrize(

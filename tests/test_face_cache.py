@@ -12,6 +12,7 @@ import pytest
 from footage import scene, write_clip
 
 from dfkeras import DFKerasError
+from dfkeras.data.facesets import training_faces
 from dfkeras.faces import cache, extract, load_faces, open_faceset, write_faceset
 from dfkeras.faces.embedding import with_metadata
 from dfkeras.faces.pickles import dumps
@@ -53,7 +54,7 @@ def test_faces_cached_by_another_version_are_not_used(clip, monkeypatch):
 
 
 def test_cached_faces_follow_their_footage_and_go_with_it(clip, tmp_path):
-    faces = load_faces(clip)
+    faces = training_faces(clip, "wf", 64)
     entry = Path(faces.origin)
     written = (entry / "00001_0.jpg").stat().st_mtime_ns
     moved = clip.rename(tmp_path / "moved.mov")

@@ -20,14 +20,15 @@ def training_faces(location: PathLike, face_type: str, drawn_size: int) -> Faces
     faces = load_faces(location, face_type, drawn_size)
     if not Path(faces.origin).is_relative_to(cache_folder()):
         return faces
-    cached = _CachedFaces(location, face_type)
+    cached = _CachedFaces(location, face_type, faces)
     entries = [entry._replace(read=functools.partial(cached.read, entry.read)) for entry in faces.entries]
     return Faceset(entries, faces.origin)
 
 
 class _CachedFaces:
-    def __init__(self, location: PathLike, face_type: str) -> None:
+    def __init__(self, location: PathLike, face_type: str, faces: Faceset) -> None:
         self.location, self.face_type = location, face_type
+        self._faces = faces  # for as long as this lives, the cache does not delete them
         self._extracting = threading.Lock()
         self._failures = 0
 
