@@ -6,6 +6,7 @@ from pathlib import Path
 
 import keras
 import tensorflow as tf
+from tensorflow.python.data.ops import multi_device_iterator_ops
 
 from dfkeras.errors import DFKerasError
 
@@ -13,6 +14,20 @@ NO_GPU_ADVICE = (
     "TensorFlow uses NVIDIA GPUs on Linux and WSL2, with the driver and the CUDA libraries "
     "(in the dfkeras folder: pip install '.[cuda]'). `dfkeras doctor` shows what it finds."
 )
+
+
+def _turn_off_autotuning_on_devices() -> None:
+    """A distributed iterator reads through one more dataset on each device, which none of our options reach.
+
+    Its autotuner has nothing to tune, but can miss its cancellation, and closing then waits for up to a minute.
+    """
+    create = multi_device_iterator_ops._create_device_dataset
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    multi_device_iterator_ops._create_device_dataset = lambda *arguments: create(*arguments).with_options(options)
+
+
+_turn_off_autotuning_on_devices()
 
 
 def make_strategy(devices: str | list[str] = "auto", worker_timeout: float = 600) -> tf.distribute.Strategy:

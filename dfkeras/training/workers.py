@@ -3,21 +3,6 @@
 from collections.abc import Callable
 
 import tensorflow as tf
-from tensorflow.python.data.ops import multi_device_iterator_ops
-
-
-def _turn_off_autotuning_on_devices() -> None:
-    """A distributed iterator reads through one more dataset on each device, which none of our options reach.
-
-    Its autotuner has nothing to tune, but can miss its cancellation, and closing then waits for up to a minute.
-    """
-    create = multi_device_iterator_ops._create_device_dataset
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    multi_device_iterator_ops._create_device_dataset = lambda *arguments: create(*arguments).with_options(options)
-
-
-_turn_off_autotuning_on_devices()
 
 
 def spans_machines(strategy: tf.distribute.Strategy) -> bool:
