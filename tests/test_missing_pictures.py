@@ -60,7 +60,7 @@ def test_most_pictures_can_be_deleted(family, faces, tmp_path, caplog):
     for face in faces[:55]:
         (tmp_path / "set" / face.name).unlink()
     assert all(len(array) == 24 for array in first_batch(samples, 24).values())
-    assert 1 <= caplog.text.count("Skipped") <= 8
+    assert 1 <= caplog.text.count("unreadable so far") <= 8
 
 
 @pytest.mark.parametrize("family", ["saehd", "dcgan", "landmarks", "retrieval"])

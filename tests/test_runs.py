@@ -132,7 +132,7 @@ class FakeLoss(callbacks.base.StepCallback):
 
     def on_step(self, step, logs):
         self.calls += 1
-        logs["loss"] = self.high if self.when(step, self.calls) else 0.2
+        logs["loss"] = logs[self.model.watched] = self.high if self.when(step, self.calls) else 0.2
 
 
 class FakeMean(keras.Sequential):
