@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
+import tensorflow as tf
+
 from dfkeras.callbacks.base import Logs, StepCallback
 from dfkeras.callbacks.signals import Signals
 from dfkeras.checkpoints.keeper import Companion, Keeper
@@ -13,7 +15,7 @@ from dfkeras.errors import DFKerasError, Interrupted
 from dfkeras.files import PathLike
 from dfkeras.streams import unblocked_streams
 from dfkeras.training import Model
-from dfkeras.training.workers import gather
+from dfkeras.training.workers import gather, spans_machines
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +72,7 @@ class Checkpoint(StepCallback):
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._contexts.pop():  # signals are still caught while this saves
             if error is not None:
-                self._save_after_failure()
+                self._save_after_failure(error)
                 return
             if signal := self._signal or self._signals.received:
                 log.info("Stopped, and saved step %d.", self.last_step)
@@ -78,8 +80,12 @@ class Checkpoint(StepCallback):
             if isinstance(self.model, Model) and self.step < self.last_step:
                 self.keeper.keep_restored(self.model)
 
-    def _save_after_failure(self) -> None:
+    def _save_after_failure(self, failure: BaseException) -> None:
         if not self._must_save:
+            return
+        # A lost worker leaves the step counted, but only this machine's part of it done.
+        if isinstance(failure, tf.errors.OpError) and spans_machines(self.model.distribute_strategy):
+            self.keeper.wait()
             return
         try:
             self._finish()
